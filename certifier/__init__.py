@@ -1,0 +1,1 @@
+"""Threat models, classifiers, training, smoothing and evaluation."""

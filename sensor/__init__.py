@@ -1,0 +1,1 @@
+"""Joins extraction, certification and storage into what users run."""
