@@ -1,0 +1,68 @@
+"""The `flowcert` command. Each module here holds one group of commands in an `app` of its own.
+
+Commands import heavy libraries inside their bodies, so that a query never waits for them.
+"""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from extractors.errors import ExtractionError
+
+from certifier.errors import CertifierError
+from sensor.cli.output import remark
+from sensor.errors import SensorError
+from sensor.settings import CONFIG_VARIABLE
+from storage.errors import StoreError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("flowcert", version("flowcert"))
+        raise typer.Exit
+
+
+@app.callback()
+def flowcert(
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A TOML file of settings.", show_default="flowcert.toml"),
+    ] = None,
+    _version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Network intrusion detection with a certificate on every verdict."""
+    if config:
+        os.environ[CONFIG_VARIABLE] = str(config)  # Child processes read the same file.
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. What a user can put right ends in one line, not in a traceback."""
+    logging.basicConfig(format="flowcert: %(message)s")
+    try:
+        try:
+            app(arguments, prog_name="flowcert")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would fail again on its own last flush.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (CertifierError, ExtractionError, SensorError, StoreError, OSError) as error:
+        remark(f"flowcert: {_one_line(error)}")
+        sys.exit(1)
+
+
+def _one_line(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

@@ -1,0 +1,107 @@
+"""Results on standard output, as a table, JSON lines or CSV. Remarks on standard error."""
+
+import csv
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.measure import Measurement
+from rich.table import Table
+from rich.text import Text
+
+from sensor.text import iso_time, printable, spreadsheet_safe
+
+Row = Mapping[str, Any]
+
+# Without markup, "[red]" in a file name is only text.
+stdout = Console(markup=False, emoji=False, highlight=False)
+stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
+_ENDLESS = 100_000
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
+def print_rows(rows: Iterable[Row], columns: Sequence[str], form: Format) -> None:
+    """Print these columns of the rows. JSON and CSV stream."""
+    if form is Format.JSON:
+        print_json({name: row[name] for name in columns} for row in rows)
+    elif form is Format.CSV:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([_csv_cell(row[name]) for name in columns] for row in rows)
+    else:
+        print_whole(table(columns, ([row[name] for name in columns] for row in rows)))
+
+
+def print_json(objects: Iterable[Row]) -> None:
+    """Print one JSON object a line."""
+    encode = json.JSONEncoder(default=iso_time).encode
+    sys.stdout.writelines(f"{encode(item)}\n" for item in objects)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> Table:
+    """Lay out rows in the house style, with numbers to the right."""
+    body = list(rows)
+    grid = Table(
+        title=title and cell(title, "bold"),
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for index, header in enumerate(headers):
+        numeric = any(type(row[index]) in (int, float) for row in body)
+        grid.add_column(cell(header), justify="right" if numeric else "left", overflow="fold")
+    for row in body:
+        grid.add_row(*map(cell, row))
+    return grid
+
+
+def print_whole(grid: RenderableType) -> None:
+    """Print at full width into a pipe, so that grep finds each row on one line."""
+    if stdout.is_terminal:
+        stdout.print(grid)
+    else:
+        width = Measurement.get(stdout, stdout.options.update_width(_ENDLESS), grid).maximum
+        Console(markup=False, emoji=False, highlight=False, width=max(width, 1)).print(grid)
+
+
+def cell(value: object, style: str = "") -> Text:
+    """Write one value for a reader."""
+    match value:
+        case Text():
+            return value
+        case None:
+            text = ""
+        case bool():
+            text = "yes" if value else "no"
+        case int():
+            text = f"{value:,}"
+        case float():
+            text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        case datetime():
+            text = f"{value:%Y-%m-%d %H:%M:%S}"
+        case _:
+            text = printable(str(value))
+    return Text(text, style)
+
+
+def remark(line: str, style: str = "") -> None:
+    """Print one line on standard error."""
+    stderr.print(cell(line, style), soft_wrap=True)
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, str):
+        return spreadsheet_safe(value)
+    return iso_time(value) if isinstance(value, datetime) else value

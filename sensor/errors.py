@@ -1,0 +1,5 @@
+"""What the commands raise when a user can put it right."""
+
+
+class SensorError(Exception):
+    """A setting or a request cannot be followed. The message is one line."""

@@ -1,0 +1,26 @@
+"""Keeps text from the wire, or from a user, as text wherever it is shown."""
+
+from datetime import UTC, datetime
+
+
+def printable(text: str) -> str:
+    """Spell out what a terminal would obey: escapes, line breaks and direction overrides."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def spreadsheet_safe(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def iso_time(time: datetime) -> str:
+    """Write a time as RFC 3339 in UTC, always with microseconds."""
+    return time.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def counted(number: int, noun: str) -> str:
+    """Write "1 flow" or "1,200 flows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
