@@ -1,0 +1,1 @@
+"""The profiles: which flows are cut, and which features each gets."""
