@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from certifier.smoothing import Floats
+from certifier.arrays import Floats
 from certifier.threat import ThreatModel
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certifier import smoothing
+from certifier.arrays import Floats, Ints
 from certifier.errors import CertifierError
-from certifier.smoothing import Floats
 from certifier.stopping import DEFAULT_CAP, Plan
-from certifier.voting import Ints, fresh_seeds, tally
+from certifier.voting import fresh_seeds, tally
 
 ABSTAIN = -1
 _PAPER_SAMPLES = 200

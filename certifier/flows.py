@@ -8,9 +8,9 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from certifier import anchors, smoothing
-from certifier.smoothing import Floats
+from certifier.arrays import Floats, Ints
 from certifier.stopping import Plan
-from certifier.voting import GENERATOR, Ints, fresh_seeds, tally
+from certifier.voting import GENERATOR, fresh_seeds, tally
 
 if TYPE_CHECKING:
     from certifier.model import Model

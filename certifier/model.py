@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from certifier import classifiers
+from certifier.arrays import Floats, Ints
 from certifier.errors import CertifierError
 from certifier.folder import ModelSpec
-from certifier.smoothing import Floats
-from certifier.voting import Ints
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ f(x + e), and c must have been chosen without seeing them.
 """
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import special
 
-Floats = NDArray[np.float64]
+from certifier.arrays import Floats
 
 
 def lower_bound(votes: ArrayLike, samples: int, alpha: float) -> Floats:

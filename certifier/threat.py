@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat
 
+from certifier.arrays import Floats
 from certifier.errors import CertifierError
-from certifier.smoothing import Floats
 
 if TYPE_CHECKING:
     import polars as pl

@@ -5,13 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from certifier import smoothing
-from certifier.smoothing import Floats
+from certifier.arrays import Floats, Ints
 from certifier.stopping import Plan
 
-Ints = NDArray[np.int64]
 # (n, d) points and (n, k, s) noisy copies of their s noised features -> (n, k) classes
 Voter = Callable[[Floats, Floats], Ints]
 

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple, Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from certifier.arrays import Floats, Ints
 from certifier.folder import Base, ClassifierKind, ModelSpec
-from certifier.smoothing import Floats
 from certifier.threat import ThreatModel
-from certifier.voting import Ints
 
 # Called with the steps done and the steps in all.
 Progress = Callable[[int, int], None]

@@ -27,8 +27,8 @@ def choose_device(name: str) -> torch.device:
 
 def load_decoder(files: Path) -> transformers.PreTrainedModel:
     """The LM without its word head, frozen and with dropout off."""
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     try:
         decoder: transformers.PreTrainedModel = transformers.AutoModel.from_pretrained(
             files, dtype=torch.float32, use_safetensors=True, trust_remote_code=False

@@ -7,10 +7,10 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
+from certifier.arrays import Floats
 from certifier.classifiers import backbone, base_files
 from certifier.classifiers.packed.network import PackedNetwork
 from certifier.folder import ModelSpec
-from certifier.smoothing import Floats
 
 # Few enough that a layer's activations stay in a core's cache.
 _TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 32768}

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from certifier.arrays import Floats
 from certifier.classifiers.shared_prefix import Decoder
-from certifier.smoothing import Floats
 from certifier.threat import Axis, ThreatModel
 
 _BINS = 24
@@ -79,7 +79,7 @@ class PackedNetwork(nn.Module):
 
     def forward(self, points: Floats, noisy: Floats) -> Tensor:
         logits: Tensor = self.head(self.decoder(*self._embed(points, noisy)))
-        return logits.unflatten(0, noisy.shape[:2])
+        return logits.reshape(*noisy.shape[:2], -1)
 
     def learned(self) -> dict[str, Tensor]:
         """All that a model folder keeps: everything but the frozen backbone."""

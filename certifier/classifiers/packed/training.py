@@ -8,11 +8,11 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from certifier.arrays import Floats
 from certifier.classifiers import Examples, Fitted, Progress, Recipe, backbone, base_files
 from certifier.classifiers.packed.inference import open_network
 from certifier.classifiers.packed.network import PackedNetwork
 from certifier.folder import ModelSpec
-from certifier.smoothing import Floats
 from certifier.threat import ThreatModel
 
 _BIN_SAMPLE = 20_000
@@ -55,7 +55,7 @@ def _train(
         labels = torch.from_numpy(examples.labels[rows]).to(device)
         loss = _loss(network(examples.points[rows], noisy), labels, recipe.consistency)
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         nn.utils.clip_grad_norm_(trainable, 1.0)
         optimizer.step()
         schedule.step()
@@ -76,7 +76,7 @@ def _batches(
 
 
 def _loss(logits: Tensor, labels: Tensor, consistency: float) -> Tensor:
-    """Cross-entropy, plus each copy's divergence from the mean of its flow's copies, which makes votes agree."""
+    """Cross-entropy, plus each copy's divergence from its flow's mean, which makes votes agree."""
     log_chances = logits.log_softmax(dim=-1)
     mistakes = nn.functional.nll_loss(log_chances.flatten(0, 1), labels.repeat_interleave(logits.shape[1]))
     log_mean = log_chances.logsumexp(dim=1, keepdim=True) - np.log(logits.shape[1])
