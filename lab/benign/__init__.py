@@ -1,0 +1,3 @@
+from lab.scenario import Scenario
+
+SCENARIOS: list[Scenario] = []
