@@ -37,7 +37,11 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to train. `consistency` weighs the agreement between the noisy copies of one flow."""
+    """How to train.
+
+    `consistency` weighs the agreement between the noisy copies of one flow. `normal_bias` is the
+    operating point, added to the logit of Normal. Without `pretrained`, the backbone starts from chance.
+    """
 
     classifier: ClassifierKind = "packed"
     base: str = "EleutherAI/pythia-14m"
@@ -46,6 +50,8 @@ class Recipe:
     copies: int = 2
     learning_rate: float = 2e-3
     consistency: float = 1.0
+    normal_bias: float = 0.0
+    pretrained: bool = True
     seed: int = 0
     device: str = "auto"
 

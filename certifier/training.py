@@ -1,0 +1,77 @@
+"""From labelled flows to a model folder."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from certifier import classifiers, rehearsal
+from certifier.card import write_card
+from certifier.classifiers import Examples, Fitted, Progress, Recipe
+from certifier.errors import CertifierError
+from certifier.folder import CLASSES, FORMAT, SPEC_FILE, WEIGHTS_FILE, ModelSpec, Source, new_folder
+from certifier.threat import ThreatModel
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """`flows` has a profile's features, each flow's class in `truth`, and its chance of a draw in `weight`."""
+
+    profile: str
+    flows: pl.DataFrame
+    sources: tuple[Source, ...] = ()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes that have flows, in their usual order."""
+        present = set(self.flows["truth"].unique())
+        return tuple(name for name in CLASSES if name in present)
+
+
+def train(
+    data: TrainingSet,
+    threat: ThreatModel,
+    recipe: Recipe,
+    folder: Path,
+    on_step: Progress = lambda done, steps: None,
+) -> ModelSpec:
+    """Fit a classifier under the threat model's noise, and write it to a new folder."""
+    classes = data.classes
+    if len(classes) < 2:
+        found = f"only {classes[0]}" if classes else "no labelled"
+        raise CertifierError(f"training needs flows of at least two classes, and there are {found} flows")
+    with new_folder(folder) as draft:
+        examples = examples_of(data.flows, threat, classes)
+        fitted = classifiers.kind(recipe.classifier).fit(examples, threat, classes, recipe, on_step)
+        spec = ModelSpec(
+            format=FORMAT,
+            profile=data.profile,
+            classes=classes,
+            threat=threat,
+            classifier=recipe.classifier,
+            options=fitted.options,
+            bias=tuple(recipe.normal_bias * (name == CLASSES[0]) for name in classes),
+            base=fitted.base,
+            weights_sha256=hashlib.sha256(fitted.weights).hexdigest(),
+            recipe=asdict(recipe),
+            sources=data.sources,
+        )
+        write_model(draft, spec, fitted, examples)
+    return spec
+
+
+def examples_of(flows: pl.DataFrame, threat: ThreatModel, classes: tuple[str, ...]) -> Examples:
+    """Flows with a `truth` and a `weight`, as a classifier takes them."""
+    labels = flows["truth"].cast(str).replace_strict(classes, range(len(classes)), return_dtype=pl.Int64)
+    return Examples(threat.encode(flows), labels.to_numpy(writable=True), np.asarray(flows["weight"], float))
+
+
+def write_model(folder: Path, spec: ModelSpec, fitted: Fitted, examples: Examples) -> None:
+    """Write all the files of a model."""
+    (folder / WEIGHTS_FILE).write_bytes(fitted.weights)
+    (folder / SPEC_FILE).write_text(spec.to_json(), encoding="utf-8")
+    write_card(folder, spec)
+    if spec.threat.name == "wire":
+        rehearsal.write(folder, spec, examples)
