@@ -27,6 +27,10 @@ class Host:
         """This host once for each of its addresses, as if they were separate machines."""
         return [replace(self, addresses=(address,)) for address in self.addresses]
 
+    def part(self, start: int, stop: int | None = None) -> "Host":
+        """This host with a slice of its addresses."""
+        return replace(self, addresses=self.addresses[start:stop])
+
     def folder(self) -> Path:
         """A new folder that servers can read after dropping root. It goes when the network does."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch))

@@ -26,39 +26,42 @@ class Network:
     def __init__(self) -> None:
         self._name = f"flowcert-{secrets.token_hex(4)}"
         self._hosts: list[Host] = []
+        self._uplinks: dict[str, tuple[str, str]] = {}  # namespace -> its router's namespace and port
 
     def __enter__(self) -> Self:
         with ExitStack() as self._cleanup:
             self._scratch = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix=self._name)))
             self._scratch.chmod(0o755)
             self._add_namespace(self._name)
-            _configure(self._name, "link add name switch type bridge mcast_snooping 0", "link set switch up")
+            _configure(self._name, "link add name switch type bridge", "link set switch up")
             self._cleanup = self._cleanup.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def host(self, first: str, count: int = 1) -> Host:
-        """Plug in a host that owns `count` consecutive addresses."""
+    def host(self, first: str, count: int = 1, behind: Host | None = None) -> Host:
+        """Plug a host with `count` consecutive addresses into the bridge, or into a host that routes."""
         addresses = tuple(str(IPv4Address(first) + offset) for offset in range(count))
         self._check_free(addresses)
         port = f"port{len(self._hosts)}"
         host = Host(f"{self._name}-{port}", addresses, self._scratch, self._cleanup)
         self._hosts.append(host)
         self._add_namespace(host.namespace)
-        _configure(
-            self._name,
-            f"link add name {port} type veth peer name eth0 netns {host.namespace}",
-            f"link set {port} master switch up",
-        )
+        cable = f"link add name {port} type veth peer name eth0 netns {host.namespace}"
+        if behind:
+            _configure(behind.namespace, cable, f"link set {port} up")
+            self._uplinks[host.namespace] = (behind.namespace, port)
+            self._route_to(host)
+        else:
+            _configure(self._name, cable, f"link set {port} master switch up")
         call(*inside(host.namespace), "ethtool", "--offload", "eth0", *NO_OFFLOADS)
         _configure(
             host.namespace,
             "link set lo up",
             "link set eth0 up",
             *(f"address add {address}/32 dev eth0" for address in addresses),
-            *(f"route add {block} dev eth0" for block in (*RANGES, "224.0.0.0/4")),
+            *(f"route add {block} dev eth0" for block in RANGES),
         )
         return host
 
@@ -82,6 +85,16 @@ class Network:
                 process.terminate()
         if not re.search(r"^0 packets dropped by kernel", log.read_text(), re.MULTILINE):
             raise LabError(f"the recording is incomplete: {log.read_text().strip()}")
+
+    def _route_to(self, host: Host) -> None:
+        """Have every router on the way forward to the host, and answer ARP in its place."""
+        namespace = host.namespace
+        while namespace in self._uplinks:
+            namespace, port = self._uplinks[namespace]
+            _configure(namespace, *(f"route add {address} dev {port}" for address in host.addresses))
+            settings = ["ip_forward=1", "conf.all.proxy_arp=1"]
+            settings += [f"neigh.{link}.proxy_delay=0" for link in ("eth0", port)]
+            call(*inside(namespace), "sysctl", *(f"net.ipv4.{setting}" for setting in settings))
 
     def _check_free(self, addresses: tuple[str, ...]) -> None:
         taken = {address for host in self._hosts for address in host.addresses}

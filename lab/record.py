@@ -6,16 +6,17 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
-from lab import benign, manifest
+from lab import benign, campaigns, manifest
 from lab.scenario import Scenario
 
 CAPTURES = Path(__file__).parent / "captures"
-SCENARIOS = {scenario.name: scenario for scenario in (*benign.SCENARIOS,)}
-AT_ONCE = 12  # scenarios mostly sleep
+SCENARIOS = {scenario.name: scenario for scenario in (*benign.SCENARIOS, *campaigns.SCENARIOS)}
+AT_ONCE = 4  # more would distort each other's timing on a small machine
 
 
 def record(scenarios: list[Scenario], folder: Path) -> bool:
     """Record side by side, list each success in the manifest, and say whether all succeeded."""
+    folder.mkdir(exist_ok=True)
     succeeded = True
     with ProcessPoolExecutor(min(AT_ONCE, len(scenarios))) as pool:
         jobs = {pool.submit(scenario.record, folder): scenario for scenario in scenarios}

@@ -53,6 +53,10 @@ class Sandbox:
         path.write_text(template.substitute(values, folder=self.folder))
         return path
 
+    def prepare(self, shell_line: str) -> None:
+        """Run this behind the private mounts, before the server starts."""
+        self._steps.append(shell_line)
+
     def serve(self, *command: str | Path, port: int) -> None:
         """Start the server behind the private mounts."""
         self.host.serve("sh", "-c", " && ".join([*self._steps, 'exec "$@"']), "sh", *command, port=port)
@@ -60,4 +64,4 @@ class Sandbox:
     def _cover(self, target: str, text: str) -> None:
         source = self.folder / Path(target).name
         source.write_text(text)
-        self._steps.append(shlex.join(["mount", "--bind", str(source), target]))
+        self.prepare(shlex.join(["mount", "--bind", str(source), target]))

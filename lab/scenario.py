@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lab.headers import headers_only
 from lab.network import Network
 from lab.stage import Stage
 
@@ -44,7 +45,7 @@ class Scenario:
                 stage.play()
 
     def record(self, folder: Path) -> None:
-        """Capture and compress. A failure leaves the earlier recording as it was."""
+        """Capture, keep the headers, and compress. A failure leaves the earlier recording as it was."""
         with tempfile.NamedTemporaryFile() as plain:
             self.capture(Path(plain.name))
-            (folder / self.file).write_bytes(lzma.compress(plain.read()))
+            (folder / self.file).write_bytes(lzma.compress(headers_only(plain.read())))

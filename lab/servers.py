@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lab.host import Host
-from lab.sandbox import PASSWORD, USER_ID, Sandbox
+from lab.sandbox import PASSWORD, USER, USER_ID, Sandbox
 from lab.system import call
 
 
@@ -110,7 +110,9 @@ def ntp(host: Host) -> None:
 
 
 def smb(host: Host) -> None:
-    """Samba, with the site as the guest share `files`."""
+    """Samba, with the site as the share `files`, for guests and for the lab's account."""
     box = Sandbox(host)
-    box.add_site()
-    box.serve("smbd", "--foreground", "--no-process-group", "-s", box.config("samba"), port=445)
+    box.add_account()
+    config = box.config("samba")
+    box.prepare(f"printf '%s\\n' {PASSWORD} {PASSWORD} | smbpasswd -c {config} -s -a {USER}")
+    box.serve("smbd", "--foreground", "--no-process-group", "-s", config, port=445)

@@ -31,7 +31,12 @@ class Stage:
         self.host = network.host
         self.seconds = seconds
         self.rng = Random(seed)
+        self._subnets = (f"10.{200 + number // 250}.{number % 250}" for number in range(10_000))
         self._cues: list[tuple[float, Callable[[], None]]] = []
+
+    def subnet(self, count: int = 1, behind: Host | None = None) -> Host:
+        """A new host with up to 250 addresses, for scripts that do not care which."""
+        return self.host(f"{next(self._subnets)}.1", count, behind)
 
     def at(
         self,
