@@ -10,7 +10,7 @@ from lab.stage import Stage
 
 HTTP_CHECK = [b"GET /api HTTP/1.0\r\n\r\n"]
 SSH_CHECK = [b"", b"SSH-2.0-check_ssh_2.3.3\r\n"]
-CHECKS = (
+CHECKS: tuple[tuple[int, list[bytes]], ...] = (
     (80, []),
     (443, []),
     (8000, []),
