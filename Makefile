@@ -20,5 +20,5 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,trees]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,study]'
 	touch $@

@@ -26,7 +26,7 @@ BASE_FOLDER = "base"
 NORMAL = "Normal"
 CLASSES = (NORMAL, "Probe", "DoS", "CredentialAccess", "Exploitation")
 
-ClassifierKind = Literal["packed"]
+ClassifierKind = Literal["packed", "text", "lightgbm", "xgboost"]
 
 _NO_EFFECT_ON_VERDICTS = {"format", "base", "recipe", "sources"}  # the base counts by its hash alone
 

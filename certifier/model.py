@@ -28,7 +28,7 @@ class Model:
 
     def vote(self, points: Floats, noisy: Floats) -> Ints:
         """The (n, k) classes of (n, d) points whose s noised features take each of (n, k, s) values."""
-        logits = self.classifier.logits(points, noisy)
+        logits = self.classifier.logits(*self.spec.threat.legal(points, noisy))
         if not np.isfinite(logits).all():
             raise CertifierError(f"model {self.spec.id} gives logits that are not numbers: train it again")
         return np.asarray((logits + self.spec.bias).argmax(axis=2))

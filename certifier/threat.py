@@ -1,7 +1,7 @@
 """Threat models: what a classifier sees, where the noise goes, and what the attacker may move."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -40,17 +40,26 @@ class Axis(BaseModel):
     low: float | None = None
     high: float | None = None
     whole: bool = False
+    undefined: float | None = None  # stands in for NaN and Infinity, as in a rate over no time
     noise: NonNegativeFloat = 0.0
     moved: bool = False
 
     def encode(self, values: Floats) -> Floats:
         """From real units to the space in which noise is added and radii are measured."""
+        if self.undefined is not None:
+            values = np.where(np.isfinite(values), values, self.undefined)
         scaled = (values - self.origin) / self.scale
         return np.log1p(scaled) if self.log else scaled
 
     def decode(self, encoded: Floats) -> Floats:
         """Back to real units."""
         return (np.expm1(encoded) if self.log else encoded) * self.scale + self.origin
+
+    def legal(self, encoded: Floats) -> Floats:
+        """The nearest encoded values that the protocol allows."""
+        low, high = -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
+        real = self.decode(encoded).clip(low, high)
+        return self.encode(np.rint(real) if self.whole else real)
 
     def survives(self, value: float, reach: float) -> Range:
         """The values strictly within `reach` of this one once encoded, rounded inwards."""
@@ -62,7 +71,10 @@ class Axis(BaseModel):
 
 
 class ThreatModel(BaseModel):
-    """Axes, the radius that counts as certified, and the width of the grid whose cells share an anchor."""
+    """Axes, the radius that counts as certified, and the width of the grid whose cells share an anchor.
+
+    If `clipped`, a classifier sees only legal values. That step is part of f, so the theorem is untouched.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -70,6 +82,7 @@ class ThreatModel(BaseModel):
     axes: tuple[Axis, ...]
     target: NonNegativeFloat
     cell: NonNegativeFloat = 0.0
+    clipped: bool = False
 
     @property
     def inputs(self) -> list[str]:
@@ -107,13 +120,26 @@ class ThreatModel(BaseModel):
                 raise CertifierError(f"feature {axis.name} has a missing, infinite or impossible value")
         return points
 
+    def legal(self, points: Floats, noisy: Floats) -> tuple[Floats, Floats]:
+        """(n, d) points and (n, k, s) noisy copies of their noised features, as a classifier sees them."""
+        if not self.clipped:
+            return points, noisy
+        return _legal(self.axes, points), _legal([axis for axis in self.axes if axis.noise], noisy)
+
+    def whole_copies(self, points: Floats, noisy: Floats) -> Floats:
+        """The (n·k, d) rows in which each point's noised features take each of its (n, k, s) values."""
+        copies = np.repeat(points, noisy.shape[1], axis=0)
+        copies[:, self.noise > 0] = noisy.reshape(len(copies), noisy.shape[2])
+        return copies
+
     def factor(self, radius: float) -> float:
         """Under `wire`: the k by which all smoothed features may change at once within a radius."""
         return math.exp(self._reach(radius))
 
     def ranges(self, features: Mapping[str, Any], radius: float) -> list[Range]:
-        """The box, in real units, in which all moved features may lie at once within a radius."""
-        return [axis.survives(features[axis.name], self._reach(radius)) for axis in self.moved]
+        """The box, in real units, in which all moved numbers may lie at once within a radius."""
+        numbers = [axis for axis in self.moved if not axis.categories]
+        return [axis.survives(features[axis.name], self._reach(radius)) for axis in numbers]
 
     def assumptions(self, alpha: float) -> list[str]:
         """What must be said wherever a certificate is explained."""
@@ -132,3 +158,10 @@ class ThreatModel(BaseModel):
 
     def _reach(self, radius: float) -> float:
         return radius / math.sqrt(len(self.moved))
+
+
+def _legal(axes: Sequence[Axis], encoded: Floats) -> Floats:
+    legal = np.empty_like(encoded)
+    for index, axis in enumerate(axes):
+        legal[..., index] = axis.legal(encoded[..., index])
+    return legal

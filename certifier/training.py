@@ -17,7 +17,7 @@ from certifier.threat import ThreatModel
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """`flows` has a profile's features, each flow's class in `truth`, and its chance of a draw in `weight`."""
+    """`flows` has a profile's features, each class in `truth`, and each chance of a draw in `weight`."""
 
     profile: str
     flows: pl.DataFrame
@@ -37,14 +37,19 @@ def train(
     folder: Path,
     on_step: Progress = lambda done, steps: None,
 ) -> ModelSpec:
-    """Fit a classifier under the threat model's noise, and write it to a new folder."""
+    """Fit a classifier under the threat model's noise, and write it to a new folder.
+
+    A run that was cut short goes on from its checkpoint, if data and settings are still the same.
+    """
     classes = data.classes
     if len(classes) < 2:
         found = f"only {classes[0]}" if classes else "no labelled"
         raise CertifierError(f"training needs flows of at least two classes, and there are {found} flows")
     with new_folder(folder) as draft:
         examples = examples_of(data.flows, threat, classes)
-        fitted = classifiers.kind(recipe.classifier).fit(examples, threat, classes, recipe, on_step)
+        checkpoint = _checkpoint_beside(folder, examples, threat, recipe)
+        kind = classifiers.kind(recipe.classifier)
+        fitted = kind.fit(examples, threat, classes, recipe, on_step, checkpoint)
         spec = ModelSpec(
             format=FORMAT,
             profile=data.profile,
@@ -59,7 +64,15 @@ def train(
             sources=data.sources,
         )
         write_model(draft, spec, fitted, examples)
+    checkpoint.unlink(missing_ok=True)
     return spec
+
+
+def _checkpoint_beside(folder: Path, examples: Examples, threat: ThreatModel, recipe: Recipe) -> Path:
+    run = hashlib.sha256(f"{threat!r}{recipe!r}".encode())
+    for values in examples:
+        run.update(values.tobytes())
+    return folder.absolute().with_name(f".{folder.absolute().name}.{run.hexdigest()[:16]}.checkpoint")
 
 
 def examples_of(flows: pl.DataFrame, threat: ThreatModel, classes: tuple[str, ...]) -> Examples:

@@ -1,7 +1,6 @@
 """Base classifiers. Each kind is a module of this package with a `load` and a `fit`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
@@ -10,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certifier.arrays import Floats, Ints
+from certifier.classifiers.recipe import Recipe as Recipe
+from certifier.errors import CertifierError
 from certifier.folder import Base, ClassifierKind, ModelSpec
 from certifier.threat import ThreatModel
 
@@ -35,27 +36,6 @@ class Examples(NamedTuple):
     weights: Floats
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How to train.
-
-    `consistency` weighs the agreement between the noisy copies of one flow. `normal_bias` is the
-    operating point, added to the logit of Normal. Without `pretrained`, the backbone starts from chance.
-    """
-
-    classifier: ClassifierKind = "packed"
-    base: str = "EleutherAI/pythia-14m"
-    steps: int = 2000
-    batch: int = 256
-    copies: int = 2
-    learning_rate: float = 2e-3
-    consistency: float = 1.0
-    normal_bias: float = 0.0
-    pretrained: bool = True
-    seed: int = 0
-    device: str = "auto"
-
-
 class Fitted(NamedTuple):
     """What training hands to a model folder: safetensors bytes, and what `load` needs to read them."""
 
@@ -77,10 +57,16 @@ class Kind(Protocol):
         classes: tuple[str, ...],
         recipe: Recipe,
         on_step: Progress,
+        checkpoint: Path | None = None,
     ) -> Fitted:
-        """Train a new classifier under the threat model's noise."""
+        """Train a new classifier under the threat model's noise, going on from `checkpoint` if it exists."""
 
 
 def kind(name: ClassifierKind) -> Kind:
     """Import a kind only when it is used, as each brings heavy libraries."""
-    return cast(Kind, import_module(f"{__name__}.{name}"))
+    try:
+        return cast(Kind, import_module(f"{__name__}.{name}"))
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        raise CertifierError(f"{name} is not installed: pip install 'flowcert[trees]'") from error

@@ -1,5 +1,6 @@
 """A Hugging Face causal LM as a backbone, and the LoRA adapters that tune it."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -25,12 +26,13 @@ def choose_device(name: str) -> torch.device:
         raise CertifierError(f"{name!r} is not a device: use auto, cpu or cuda") from error
 
 
-def load_decoder(files: Path) -> transformers.PreTrainedModel:
-    """The LM without its word head, frozen and with dropout off."""
+def load_decoder(files: Path, with_head: bool = False) -> transformers.PreTrainedModel:
+    """The LM, frozen and with dropout off, and without its word head unless that is asked for."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    kind = transformers.AutoModelForCausalLM if with_head else transformers.AutoModel
     try:
-        decoder: transformers.PreTrainedModel = transformers.AutoModel.from_pretrained(
+        decoder: transformers.PreTrainedModel = kind.from_pretrained(
             files, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
         )
     except (OSError, ValueError) as error:
@@ -41,14 +43,23 @@ def load_decoder(files: Path) -> transformers.PreTrainedModel:
     return decoder
 
 
-def add_adapters(decoder: transformers.PreTrainedModel) -> None:
-    """Put a trainable LoRA adapter on every linear layer."""
+def add_adapters(
+    decoder: transformers.PreTrainedModel, attention_only: bool = False, dropout: float = 0.0
+) -> None:
+    """Put a trainable LoRA adapter on every linear layer, or on the attention projections alone."""
     import peft  # slow to import, and only training needs it
 
     layers = [name for name, module in decoder.named_modules() if _is_linear(module)]
-    transposed = not isinstance(decoder.get_submodule(layers[0]), nn.Linear)
+    if attention_only:
+        layers = [name for name in layers if re.search("attn|attention", name)]
+    if not layers:
+        raise CertifierError("this base model has no layers of the kind that the adapters go on")
     config = peft.LoraConfig(
-        r=LORA_RANK, lora_alpha=LORA_ALPHA, target_modules=layers, fan_in_fan_out=transposed
+        r=LORA_RANK,
+        lora_alpha=LORA_ALPHA,
+        lora_dropout=dropout,
+        target_modules=layers,
+        fan_in_fan_out=not isinstance(decoder.get_submodule(layers[0]), nn.Linear),
     )
     peft.inject_adapter_in_model(config, decoder)
 

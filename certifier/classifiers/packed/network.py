@@ -23,6 +23,8 @@ class Packer(nn.Module):
     numbers: Tensor
     kinds: Tensor
     places: Tensor
+    origins: Tensor
+    scales: Tensor
 
     def __init__(self, axes: Sequence[Axis], width: int) -> None:
         super().__init__()
@@ -32,9 +34,11 @@ class Packer(nn.Module):
         self.register_buffer("numbers", torch.tensor(numbers, dtype=torch.long), persistent=False)
         self.register_buffer("kinds", kinds, persistent=False)
         self.register_buffer("places", places, persistent=False)
+        self.register_buffer("origins", torch.tensor([axes[i].origin for i, _ in slots]), persistent=False)
+        self.register_buffer("scales", torch.tensor([axes[i].scale for i, _ in slots]), persistent=False)
         self.register_buffer("starts", torch.zeros(len(numbers), _BINS))
         self.register_buffer("slopes", torch.zeros(len(numbers), _BINS))
-        self.linear = nn.Linear(len(numbers) * _BINS + len(slots), width)
+        self.linear = nn.Linear(max(len(numbers) * _BINS + len(slots), 1), width)
 
     def place_bins(self, sample: Tensor) -> None:
         """Give each bin an equal share of a sample. Values beyond the outer bins count as their edge."""
@@ -45,9 +49,12 @@ class Packer(nn.Module):
             self.slopes.copy_(torch.where(widths > 1e-6, 1 / widths, 0))
 
     def forward(self, values: Tensor) -> Tensor:
+        if not values.shape[1]:  # every feature is in the other group
+            return self.linear.bias.expand(len(values), -1)
         code = ((values[:, self.numbers, None] - self.starts) * self.slopes).clamp_(0, 1).sub_(0.5).flatten(1)
         if len(self.kinds):
-            code = torch.cat([code, values[:, self.kinds].round() == self.places], dim=1)
+            places = (values[:, self.kinds] * self.scales + self.origins).round()
+            code = torch.cat([code, places == self.places], dim=1)
         embedding: Tensor = self.linear(code)
         return embedding
 
