@@ -33,6 +33,8 @@ class Settings(BaseSettings):
     home_networks: Annotated[tuple[IPvAnyNetwork, ...], NoDecode] = PRIVATE_NETWORKS
     community_seed: int = Field(0, ge=0, le=0xFFFF)
     alpha: float = Field(0.001, gt=0, lt=0.5)
+    device: str = "auto"
+    lease_seconds: float = Field(15, gt=0, le=86_400)
     busy_timeout: float = Field(30, ge=0, le=86_400)
 
     @field_validator("home_networks", mode="before")

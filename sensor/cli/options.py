@@ -1,11 +1,16 @@
 """Options that several commands share. One left as None falls back to the settings."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from sensor.cli.output import Format
+from sensor.settings import Settings
+
+if TYPE_CHECKING:
+    from storage.store import Store
 
 DbOption = Annotated[
     str | None,
@@ -14,4 +19,14 @@ DbOption = Annotated[
 ModelOption = Annotated[
     Path | None, Option("--model", metavar="DIR", help="A model folder.", show_default="the packaged model")
 ]
+DeviceOption = Annotated[
+    str | None, Option("--device", metavar="DEVICE", help="auto, cpu or cuda.", show_default="auto")
+]
 FormatOption = Annotated[Format, Option("--format", help="json is one object a line.")]
+
+
+def open_store(settings: Settings, *, create: bool = False) -> AbstractContextManager["Store"]:
+    """The store that `--db` or the settings name."""
+    from storage.store import Store
+
+    return Store.open(settings.db, create=create, busy_timeout=settings.busy_timeout)

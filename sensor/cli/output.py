@@ -96,6 +96,22 @@ def cell(value: object, style: str = "") -> Text:
     return Text(text, style)
 
 
+def print_facts(facts: Mapping[str, object]) -> None:
+    """Print names and values side by side. An empty value is left out."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in facts.items():
+        if value is not None and value != "":
+            grid.add_row(cell(name, "bold"), cell(value))
+    print_whole(grid)
+
+
+def say(line: str = "", style: str = "") -> None:
+    """Print one line of a result. Only a terminal gets it wrapped."""
+    stdout.print(cell(line, style), soft_wrap=not stdout.is_terminal)
+
+
 def remark(line: str, style: str = "") -> None:
     """Print one line on standard error."""
     stderr.print(cell(line, style), soft_wrap=True)

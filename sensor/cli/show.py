@@ -1,0 +1,150 @@
+"""`show` and `status`."""
+
+import math
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+from rich.filesize import decimal
+from rich.table import Table
+
+from sensor import wording
+from sensor.cli import listings
+from sensor.cli.options import DbOption, open_store
+from sensor.cli.output import Row, cell, print_facts, print_json, print_whole, say, table
+from sensor.settings import load_settings
+from sensor.text import counted
+
+app = typer.Typer()
+
+
+class Form(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+FormOption = Annotated[Form, typer.Option("--format")]
+
+_STATUS_NOTES = {
+    "pending": "It has no certificate yet: `flowcert certify` gives it one.",
+    "skipped": "It has no certificate: an overloaded daemon left it out, so an evasion is not ruled out.",
+    "abstained": "No class has a provable majority under noise, so nothing is guaranteed. Judge it yourself.",
+}
+
+
+@app.command()
+def show(
+    flow_id: Annotated[str, typer.Argument(metavar="FLOW_ID", help="As `alerts` and `flows` list it.")],
+    db: DbOption = None,
+    form: FormOption = Form.TABLE,
+) -> None:
+    """Explain one flow's verdict and certificate."""
+    from sensor.explanation import explain
+
+    with open_store(load_settings(db=db)) as store, store.read() as snapshot:
+        flow = explain(snapshot, flow_id)
+    if form is Form.JSON:
+        print_json([flow])
+        return
+    print_facts(_flow_facts(flow) | _verdict_facts(flow))
+    say()
+    if not flow["ranges"]:
+        say(_STATUS_NOTES[flow["status"]])
+        return
+    by = f" (a factor k of {math.floor(flow['factor'] * 100) / 100:.2f})" if flow["factor"] else ""
+    say(f"The verdict stays {flow['label']} while all of these move at once, each within its range{by}:")
+    say()
+    print_whole(_ranges(flow))
+    say()
+    for assumption in flow["assumptions"]:
+        say(assumption)
+
+
+def _flow_facts(flow: Row) -> dict[str, object]:
+    ends = f"{wording.endpoint(flow, 'src')} → {wording.endpoint(flow, 'dst')}"
+    facts: dict[str, object] = {
+        "Flow": f"{flow['flow_id']}  {ends}  {wording.protocol_name(flow['protocol'])}",
+        "Time": f"{flow['first_seen']:%Y-%m-%d %H:%M:%S.%f} UTC, "
+        f"for {wording.span(flow['last_seen'] - flow['first_seen'])}",
+    }
+    for name, way in (("Sent", "fwd"), ("Received", "bwd")):
+        packets, size = flow[f"{way}_packets"], flow[f"{way}_bytes"]
+        if None not in (packets, size):
+            facts[name] = f"{counted(packets, 'packet')}, {counted(size, 'byte')} of payload"
+    facts |= {"Community ID": flow["community_id"], "Seen in": f"{flow['capture']} (sensor {flow['sensor']})"}
+    for event in flow["events"]:
+        seen = (event[name] for name in ("application", "server_name", "signature", "uid"))
+        name = f"From {event['source']}"
+        facts[name] = "; ".join(filter(None, (str(facts.get(name, "")), ", ".join(filter(None, seen)))))
+    return facts
+
+
+def _verdict_facts(flow: Row) -> dict[str, object]:
+    verdict = f"{flow['label']}, {flow['status']}"
+    if flow["label"] != flow["predicted"]:
+        verdict += f" (without noise, the model said {flow['predicted']})"
+    facts: dict[str, object] = {"Verdict": cell(verdict, f"bold {listings.STYLES[flow['status']]}")}
+    if alert := flow["alert"]:
+        home = f"incident {alert['incident_id']}" if alert["incident_id"] else "in no incident"
+        facts["Alert"] = ", ".join(filter(None, (f"{alert['severity']} severity", alert["direction"], home)))
+    if proof := flow["certificate"]:
+        if flow["radius"]:
+            least = "at least " if proof["early_stopped"] else ""
+            facts["Radius"] = f"{least}{listings.radius(flow)}, for a target of {flow['target']:.3f}"
+        facts["Votes"] = (
+            f"{proof['votes']:,} of {proof['samples']:,} at σ={proof['sigma']:g}, so the class has "
+            f"probability at least {math.floor(proof['bound'] * 1000) / 1000:.3f} (α={proof['alpha']:g})"
+        )
+    fixed = ", ".join(f"{name} {cell(value)}" for name, value in flow["fixed"].items())
+    return facts | {"Held fixed": fixed, "Model": f"{flow['model_id']} (threat model {flow['threat']})"}
+
+
+def _ranges(flow: Row) -> Table:
+    from extractors.profiles import PROFILES
+
+    declared = PROFILES[flow["profile"]].features if flow["profile"] in PROFILES else ()
+    meanings = {feature.name: feature.formula for feature in declared}
+    # The ends are written in full: rounding them again could widen the range.
+    rows = (
+        [
+            each["name"],
+            *(f"{round(each[end], 6):,.15g}" for end in ("value", "low", "high")),
+            each["unit"],
+            cell(meanings.get(each["name"]), "dim"),
+        ]
+        for each in flow["ranges"]
+    )
+    grid = table(("feature", "observed", "from", "to", "unit", "meaning"), rows)
+    for index, column in enumerate(grid.columns[:-1]):
+        column.no_wrap, column.justify = True, "right" if 1 <= index <= 3 else "left"
+    return grid
+
+
+@app.command()
+def status(db: DbOption = None, form: FormOption = Form.TABLE) -> None:
+    """Say what the store holds, and how much waits for a certificate."""
+    from storage import counters, details
+
+    with open_store(load_settings(db=db)) as store, store.read() as snapshot:
+        state = {"db": store.location.name, **details.overview(snapshot)}
+    if form is Form.JSON:
+        print_json([state])
+        return
+    shares = (
+        f"{state[name]:,} {name} ({state[name] / state['flows']:.1%})"
+        for name in counters.STATUSES
+        if state[name]
+    )
+    print_facts(
+        {
+            "Store": f"{state['db']} ({decimal(state['bytes'])})",
+            "Sensors": ", ".join(state["sensors"]),
+            "Models": ", ".join(state["models"]),
+            "Captures": state["captures"],
+            "Period": state["first_seen"]
+            and f"{cell(state['first_seen'])} to {cell(state['last_seen'])} UTC",
+            "Flows": ": ".join(filter(None, (f"{state['flows']:,}", ", ".join(shares)))),
+            "Alerts": f"{state['certified_alerts']:,} certified, {state['uncertified_alerts']:,} uncertified",
+            "Incidents": state["incidents"],
+        }
+    )

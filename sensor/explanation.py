@@ -1,0 +1,29 @@
+"""One flow with its certificate in real units, for `show` and any other reader. Needs no model folder."""
+
+from sqlalchemy import Connection
+
+from certifier.folder import ModelSpec
+from sensor.errors import SensorError
+from storage import details, flows, models
+from storage.queries import Row
+
+
+def explain(db: Connection, flow_id: str) -> Row:
+    """The flow's details, its `features`, and what its certificate covers and assumes.
+
+    `ranges` is the box in which all moved features may lie at once, and `fixed` the model's other inputs.
+    """
+    flow = details.flow(db, flow_id.strip().lower()) if flow_id.isprintable() else None
+    if flow is None:
+        raise SensorError(f"there is no flow {flow_id}: `flowcert flows` lists their ids")
+    spec = ModelSpec.from_json(models.by_id(db)[flow["model_id"]].spec, "the stored model")
+    threat, radius, certificate = spec.threat, flow["radius"], flow["certificate"]
+    features = flows.features(db, [flow["flow_id"]]).drop("flow_id").row(0, named=True)
+    return flow | {
+        "profile": spec.profile,
+        "features": features,
+        "fixed": {axis.name: features[axis.name] for axis in threat.axes if not axis.moved},
+        "ranges": [each._asdict() for each in threat.ranges(features, radius)] if radius else [],
+        "factor": threat.factor(radius) if radius and threat.name == "wire" else None,
+        "assumptions": threat.assumptions(certificate["alpha"]) if radius else [],
+    }

@@ -1,0 +1,126 @@
+"""Keeps the stored alerts and incidents in step with the verdicts, inside the caller's transaction."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+from sqlalchemy import Connection, RowMapping
+
+from sensor.incidents import (
+    EVIDENCE,
+    IDLE_GAP,
+    IS_EVIDENCE,
+    LEAST_EVIDENCE,
+    UNKNOWN,
+    Campaign,
+    group_alerts,
+)
+from sensor.severity import severity
+from storage import alerts, counters, incidents, tallies
+
+# The slowest campaign that can open an incident takes this long to do so.
+_REACH = LEAST_EVIDENCE * IDLE_GAP
+
+
+def file_alerts(db: Connection, flow_ids: Sequence[str]) -> None:
+    """Bring the alerts of these flows, and the incidents around them, up to date."""
+    while flow_ids:
+        old = alerts.stored(db, flow_ids)
+        new = _carry_over(alerts.due(db, flow_ids), old).select(old.columns)
+        before, after = [old], [new.filter("settled")]
+        for (sensor,), loose in new.filter(~pl.col("settled")).group_by("sensor", maintain_order=True):
+            near = _neighbours(db, sensor, loose).join(old, on="flow_id", how="anti")
+            placed = _place(db, sensor, pl.concat([loose, near]))
+            moved = placed.join(near, on=["flow_id", "incident_id", "settled"], how="anti", nulls_equal=True)
+            before.append(near.join(moved, on="flow_id", how="semi"))
+            after.append(moved)
+        old, new = pl.concat(before), pl.concat(after)
+        alerts.replace(db, old, new)
+        flow_ids = _revise_incidents(db, old, new)
+
+
+def _carry_over(due: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
+    """An alert stays in its incident while it is evidence of the same class."""
+    kept = old.select("flow_id", "incident_id", "settled", "muted", was="label")
+    return (
+        due.join(kept, on="flow_id", how="left", maintain_order="left")
+        .with_columns(
+            incident_id=pl.when(IS_EVIDENCE & (pl.col("label") == pl.col("was"))).then("incident_id"),
+            muted=pl.col("muted").fill_null(False),
+        )
+        .with_columns(
+            severity=severity(),
+            settled=~IS_EVIDENCE | (pl.col("incident_id").is_not_null() & pl.col("settled")),
+        )
+    )
+
+
+def _neighbours(db: Connection, sensor: str, loose: pl.DataFrame) -> pl.DataFrame:
+    since, until = _span(loose)
+    return alerts.unsettled(db, loose, since - _REACH, until + _REACH).filter(sensor=sensor)
+
+
+def _place(db: Connection, sensor: str, rows: pl.DataFrame) -> pl.DataFrame:
+    since, until = _span(rows)
+    known = map(_outline, incidents.active(db, sensor, since - IDLE_GAP, until + IDLE_GAP))
+    last_id = counters.read(db)["incident"]
+    placed = group_alerts(rows, known, last_id + 1)
+    counters.add(db, {"incident": placed["incident_id"].filter(placed["incident_id"] > last_id).n_unique()})
+    return rows.with_columns(
+        placed["settled"], incident_id=placed["incident_id"].fill_null(rows["incident_id"])
+    )
+
+
+def _span(rows: pl.DataFrame) -> tuple[Any, ...]:
+    return rows.select(pl.min("first_seen"), pl.max("last_seen")).row(0)
+
+
+def _outline(row: RowMapping) -> Campaign:
+    source = row["src_ip"] if row["sources"] else UNKNOWN
+    target = row["dst_ip"] if row["targets"] else UNKNOWN
+    times = row["first_seen"], row["last_seen"]
+    return Campaign(row["label"], source, target, row["dst_port"], *times, row["incident_id"])
+
+
+def _revise_incidents(db: Connection, old: pl.DataFrame, new: pl.DataFrame) -> list[str]:
+    """Rewrite the incidents that lost or gained alerts. Returns the alerts of any that were withdrawn."""
+    sensors = dict(pl.concat([old, new]).select("incident_id", "sensor").unique().iter_rows())
+    gains = tallies.update(db, old, new)
+    freed, standing = [], []
+    for incident_id in gains:
+        counts = tallies.read(db, incident_id)
+        if _evidence(counts["status"]) < LEAST_EVIDENCE:
+            freed += incidents.withdraw(db, incident_id)
+        else:
+            standing.append({"incident_id": incident_id, "sensor": sensors[incident_id], **_facts(counts)})
+    if standing:
+        rows = pl.DataFrame(standing, schema_overrides={"direction": pl.String}, infer_schema_length=None)
+        for facts in rows.with_columns(severity=severity()).iter_rows(named=True):
+            incident_id = facts.pop("incident_id")
+            incidents.save(db, incident_id, facts, gains[incident_id])
+    return freed
+
+
+def _facts(counts: Mapping[str, Counter[str]]) -> dict[str, Any]:
+    statuses = counts["status"]
+    # Until certificates alone bear an incident out, the next ones may still take it away.
+    is_proved = _evidence(statuses) - statuses["pending"] * EVIDENCE["pending"] >= LEAST_EVIDENCE
+    port, protocol = _commonest(counts["dst_port"]), _commonest(counts["protocol"])
+    return {
+        **{name: _commonest(counts[name]) for name in ("label", "direction", "src_ip", "dst_ip")},
+        "dst_port": port and int(port),
+        "protocol": protocol and int(protocol),
+        "status": ("certified" if statuses["certified"] else "weak") if is_proved else "pending",
+        "alerts": statuses.total(),
+        "certified": statuses["certified"],
+        "answered": "true" in counts["answered"],
+    }
+
+
+def _evidence(statuses: Counter[str]) -> int:
+    return sum(weight * statuses[status] for status, weight in EVIDENCE.items())
+
+
+def _commonest(counts: Counter[str]) -> str | None:
+    return max(sorted(counts), key=counts.__getitem__, default=None)

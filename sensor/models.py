@@ -1,0 +1,97 @@
+"""Which model judges which stored flows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from certifier.errors import CertifierError
+from certifier.folder import DEFAULT_MODEL, ModelSpec
+from sensor.errors import SensorError
+from sensor.settings import Settings
+from storage import models, queue
+from storage.models import ModelRecord
+from storage.store import Store
+
+if TYPE_CHECKING:
+    from certifier.flows import FlowCertifier
+    from certifier.model import Model
+
+_FLOWS_A_TRANSACTION = 50_000
+
+
+@dataclass
+class ChosenModel:
+    """A model folder. Its weights, and torch, are loaded only once there is work for them."""
+
+    settings: Settings
+    folder: Path
+    spec: ModelSpec
+
+    @classmethod
+    def of(cls, settings: Settings, folder: Path | None = None) -> "ChosenModel":
+        """The model in a folder: by default the one that the settings name, or else the packaged one."""
+        folder = folder or settings.model or DEFAULT_MODEL
+        return cls(settings, folder, ModelSpec.read(folder))
+
+    @cached_property
+    def model(self) -> "Model":
+        from certifier.model import Model
+
+        model = Model.load(self.folder, self.settings.device)
+        if model.spec.id != self.spec.id:
+            raise SensorError(f"the model in {self.folder} was replaced just now: run this again")
+        return model
+
+    @cached_property
+    def certifier(self) -> "FlowCertifier":
+        from certifier.flows import FlowCertifier
+
+        return FlowCertifier(self.model, self.settings.alpha)
+
+
+def adopt(store: Store, chosen: ChosenModel, *, take_over: bool = False) -> None:
+    """Make a model known to the store. It inherits this sensor's work from any that it replaced on disk.
+
+    With `take_over` it inherits all the work of its profile.
+    """
+    spec, folder = chosen.spec, str(chosen.folder.absolute())
+    record = ModelRecord(spec.id, spec.profile, spec.threat.name, spec.threat.target, spec.to_json(), folder)
+    with store.write() as db:
+        models.register(db, record)
+        for other in models.by_id(db).values():
+            if other.model_id != spec.id and other.profile == spec.profile:
+                if take_over:
+                    queue.hand_over(db, other.model_id, spec.id)
+                elif other.folder == folder:
+                    queue.hand_over(db, other.model_id, spec.id, chosen.settings.sensor)
+
+
+def queue_again(store: Store, chosen: ChosenModel) -> None:
+    """Queue for an adopted model every stored flow of its profile that another model judged."""
+    after: str | None = ""
+    while after is not None:
+        with store.write() as db:
+            after = queue.add_again(db, chosen.spec.id, after, _FLOWS_A_TRANSACTION)
+
+
+def with_work(store: Store, chosen: ChosenModel) -> tuple[list[ChosenModel], list[ModelRecord]]:
+    """The models that flows wait for: those found on this machine, and those not."""
+    with store.read() as db:
+        records = models.by_id(db)
+        waiting = [records[model_id] for model_id in queue.waiting_models(db)]
+    found = {
+        each.model_id: chosen if each.model_id == chosen.spec.id else _find(each, chosen) for each in waiting
+    }
+    return list(filter(None, found.values())), [each for each in waiting if not found[each.model_id]]
+
+
+def _find(record: ModelRecord, chosen: ChosenModel) -> ChosenModel | None:
+    for folder in (Path(record.folder), DEFAULT_MODEL):
+        try:
+            candidate = ChosenModel.of(chosen.settings, folder)
+        except CertifierError:
+            continue
+        if candidate.spec.id == record.model_id:
+            return candidate
+    return None

@@ -1,0 +1,176 @@
+"""Flows, certificates, alerts, incidents, outside events, and the views over them."""
+
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+SPELLINGS = {
+    "sqlite": {
+        "key": "TEXT",
+        "time": "DATETIME",
+        "real": "DOUBLE",
+        "bytes": "BLOB",
+        "serial": "INTEGER",
+        "compact": "WITHOUT ROWID",
+        "churning": "WITHOUT ROWID",
+        "false": "0",
+        "true": "1",
+    },
+    "postgresql": {
+        "key": 'TEXT COLLATE "C"',
+        "time": "TIMESTAMPTZ",
+        "real": "DOUBLE PRECISION",
+        "bytes": "BYTEA",
+        "serial": "SERIAL",
+        "compact": "",
+        "churning": "WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000)",
+        "false": "false",
+        "true": "true",
+    },
+}
+
+TABLES = """
+CREATE TABLE counters (name TEXT NOT NULL PRIMARY KEY, value BIGINT NOT NULL);
+INSERT INTO counters VALUES ('incident', 0), ('revision', 0),
+    ('pending', 0), ('certified', 0), ('weak', 0), ('abstained', 0), ('skipped', 0);
+
+CREATE TABLE models (
+    model_id {key} NOT NULL PRIMARY KEY, profile TEXT NOT NULL, threat TEXT NOT NULL,
+    target {real} NOT NULL, spec TEXT NOT NULL, folder TEXT NOT NULL, added_at {time} NOT NULL
+);
+
+CREATE TABLE captures (
+    capture_id {serial} NOT NULL PRIMARY KEY, sensor TEXT NOT NULL, profile TEXT NOT NULL,
+    path TEXT NOT NULL, sha256 TEXT, packets BIGINT, first_seen {time}, last_seen {time}, finished_at {time},
+    CONSTRAINT captures_once UNIQUE (sha256, sensor, profile)
+);
+
+CREATE TABLE layouts (layout_id {serial} NOT NULL PRIMARY KEY, fields TEXT NOT NULL);
+
+CREATE TABLE flows (
+    flow_id {key} NOT NULL PRIMARY KEY, sensor TEXT NOT NULL,
+    first_seen {time} NOT NULL, last_seen {time} NOT NULL, capture_id INTEGER,
+    community_id TEXT, src_ip TEXT, src_port INTEGER, dst_ip TEXT, dst_port INTEGER, protocol INTEGER,
+    src_key {key}, dst_key {key}, direction TEXT,
+    fwd_packets BIGINT, bwd_packets BIGINT, fwd_bytes BIGINT, bwd_bytes BIGINT,
+    answered BOOLEAN NOT NULL, model_id {key} NOT NULL, predicted TEXT NOT NULL,
+    layout_id INTEGER NOT NULL, features {bytes} NOT NULL
+);
+CREATE INDEX flows_by_time ON flows (first_seen);
+
+CREATE TABLE certificates (
+    flow_id {key} NOT NULL, model_id {key} NOT NULL, label TEXT, status TEXT NOT NULL,
+    radius {real} NOT NULL, votes INTEGER NOT NULL, samples INTEGER NOT NULL, bound {real} NOT NULL,
+    sigma {real} NOT NULL, alpha {real} NOT NULL,
+    early_stopped BOOLEAN NOT NULL, anchor_distance {real} NOT NULL,
+    seed BIGINT NOT NULL, generator TEXT NOT NULL, device TEXT NOT NULL, dtype TEXT NOT NULL,
+    certified_at {time} NOT NULL,
+    PRIMARY KEY (flow_id, model_id)
+) {compact};
+
+CREATE TABLE queue (
+    flow_id {key} NOT NULL PRIMARY KEY, model_id {key} NOT NULL,
+    priority INTEGER NOT NULL, leased_until {real} NOT NULL
+) {churning};
+CREATE INDEX queue_in_order ON queue (model_id, priority, flow_id);
+
+CREATE TABLE alerts (
+    flow_id {key} NOT NULL PRIMARY KEY, first_seen {time} NOT NULL, last_seen {time} NOT NULL,
+    label TEXT NOT NULL, status TEXT NOT NULL, certified BOOLEAN NOT NULL,
+    incident_id BIGINT, severity TEXT NOT NULL,
+    settled BOOLEAN NOT NULL, muted BOOLEAN NOT NULL
+) {compact};
+CREATE INDEX alerts_by_time ON alerts (certified, first_seen);
+CREATE INDEX alerts_by_incident ON alerts (incident_id, first_seen);
+CREATE INDEX alerts_by_incident_end ON alerts (incident_id, last_seen);
+CREATE INDEX alerts_unsettled ON alerts (first_seen) WHERE settled = {false};
+
+CREATE TABLE incident_records (
+    incident_id BIGINT NOT NULL PRIMARY KEY, revision BIGINT NOT NULL, sensor TEXT NOT NULL,
+    label TEXT NOT NULL, status TEXT NOT NULL, severity TEXT NOT NULL, direction TEXT,
+    first_seen {time} NOT NULL, last_seen {time} NOT NULL,
+    src_ip TEXT, dst_ip TEXT, dst_port INTEGER, protocol INTEGER,
+    sources BIGINT NOT NULL, targets BIGINT NOT NULL, ports BIGINT NOT NULL,
+    alerts BIGINT NOT NULL, certified BIGINT NOT NULL, answered BOOLEAN NOT NULL, updated_at {time} NOT NULL,
+    muted BOOLEAN NOT NULL DEFAULT {false}, triage TEXT NOT NULL DEFAULT 'new'
+);
+CREATE INDEX incidents_by_severity ON incident_records (severity, last_seen);
+CREATE INDEX incidents_by_time ON incident_records (last_seen);
+CREATE UNIQUE INDEX incidents_by_revision ON incident_records (revision);
+
+CREATE TABLE tallies (
+    tally_id {key} NOT NULL PRIMARY KEY, incident_id BIGINT NOT NULL,
+    field TEXT NOT NULL, value TEXT NOT NULL, alerts BIGINT NOT NULL
+) {compact};
+CREATE INDEX tallies_by_size ON tallies (incident_id, field, alerts);
+
+CREATE TABLE events (
+    event_id {key} NOT NULL PRIMARY KEY, sensor TEXT NOT NULL, source TEXT NOT NULL,
+    first_seen {time} NOT NULL, last_seen {time} NOT NULL,
+    community_id TEXT, src_ip TEXT, src_port INTEGER, dst_ip TEXT, dst_port INTEGER, protocol INTEGER,
+    application TEXT, server_name TEXT, signature TEXT, signature_id BIGINT, uid TEXT
+);
+CREATE INDEX events_by_time ON events (first_seen);
+
+CREATE TABLE event_links (
+    flow_id {key} NOT NULL, event_id {key} NOT NULL, PRIMARY KEY (flow_id, event_id)
+) {compact}
+"""
+
+VIEWS = """
+CREATE VIEW verdicts AS
+SELECT f.flow_id, f.sensor, p.path AS capture, f.community_id, f.first_seen, f.last_seen,
+    f.src_ip, f.src_port, f.dst_ip, f.dst_port, f.protocol,
+    f.fwd_packets, f.bwd_packets, f.fwd_bytes, f.bwd_bytes,
+    f.predicted, coalesce(c.label, f.predicted) AS label,
+    CASE WHEN c.status IS NOT NULL THEN c.status
+         WHEN EXISTS (SELECT 1 FROM queue q WHERE q.flow_id = f.flow_id) THEN 'pending'
+         ELSE 'skipped' END AS status,
+    c.radius, m.target, m.threat, f.model_id, f.src_key, f.dst_key
+FROM flows f
+LEFT JOIN certificates c ON c.flow_id = f.flow_id AND c.model_id = f.model_id
+LEFT JOIN captures p ON p.capture_id = f.capture_id
+LEFT JOIN models m ON m.model_id = f.model_id;
+
+CREATE VIEW certified_alerts AS
+SELECT {alert_columns}, f.src_key, f.dst_key
+FROM {alert_tables} WHERE a.certified = {true};
+
+CREATE VIEW uncertified_alerts AS
+SELECT {alert_columns},
+    CASE WHEN a.status IN ('pending', 'abstained') THEN a.status
+         WHEN a.label = 'Normal' THEN 'overturned'
+         ELSE 'weak' END AS reason,
+    f.src_key, f.dst_key
+FROM {alert_tables} WHERE a.certified = {false};
+
+CREATE VIEW incidents AS
+SELECT incident_id, revision, sensor, label, status, severity, direction, first_seen, last_seen,
+    src_ip, dst_ip, dst_port, protocol, sources, targets, ports, alerts, certified, answered,
+    updated_at, muted, triage
+FROM incident_records WHERE status <> 'withdrawn';
+
+CREATE VIEW withdrawn_incidents AS
+SELECT incident_id, revision, sensor, updated_at FROM incident_records WHERE status = 'withdrawn'
+"""
+
+ALERT_COLUMNS = """a.flow_id, f.sensor, p.path AS capture, f.community_id, a.first_seen, a.last_seen,
+    f.src_ip, f.src_port, f.dst_ip, f.dst_port, f.protocol,
+    f.fwd_packets, f.bwd_packets, f.fwd_bytes, f.bwd_bytes,
+    f.predicted, a.label, a.status, c.radius, m.target, m.threat, f.model_id,
+    a.incident_id, f.direction, a.severity, a.muted, coalesce(i.triage, 'new') AS triage"""
+
+ALERT_TABLES = """alerts a
+JOIN flows f ON f.flow_id = a.flow_id
+LEFT JOIN certificates c ON c.flow_id = f.flow_id AND c.model_id = f.model_id
+LEFT JOIN captures p ON p.capture_id = f.capture_id
+LEFT JOIN models m ON m.model_id = f.model_id
+LEFT JOIN incident_records i ON i.incident_id = a.incident_id"""
+
+
+def upgrade() -> None:
+    spellings = SPELLINGS[op.get_bind().dialect.name]
+    script = f"{TABLES};{VIEWS}".format(alert_columns=ALERT_COLUMNS, alert_tables=ALERT_TABLES, **spellings)
+    for statement in script.split(";"):
+        op.execute(statement)

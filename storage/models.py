@@ -1,0 +1,31 @@
+"""The models that have given verdicts. Each one's description is kept, so old certificates stay readable."""
+
+from dataclasses import asdict, dataclass, fields
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, insert, select, update
+
+from storage.schema import models
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    model_id: str
+    profile: str
+    threat: str
+    target: float
+    spec: str
+    folder: str
+
+
+def register(db: Connection, model: ModelRecord) -> None:
+    """Add a model, or note the folder that it is in now."""
+    known = models.c.model_id == model.model_id
+    if not db.execute(update(models).where(known).values(folder=model.folder)).rowcount:
+        db.execute(insert(models).values(**asdict(model), added_at=datetime.now(UTC)))
+
+
+def by_id(db: Connection) -> dict[str, ModelRecord]:
+    """Every model, the oldest first."""
+    query = select(*(models.c[field.name] for field in fields(ModelRecord))).order_by(models.c.added_at)
+    return {row.model_id: ModelRecord(*row) for row in db.execute(query)}

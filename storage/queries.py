@@ -1,0 +1,123 @@
+"""The lists that analysts read. Each one's first page comes straight from an index."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from ipaddress import IPv4Network, IPv6Network
+from itertools import chain, islice
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, FromClause, Label, Select, exists, null, or_, select
+
+from storage import schema, views
+from storage.addresses import key_range
+
+Row = dict[str, Any]
+Query = Select[*tuple[Any, ...]]
+Networks = Sequence[IPv4Network | IPv6Network]
+
+SEVERITIES = ("critical", "high", "medium", "low")
+_KEYS = ("src_key", "dst_key")
+_SEEN_BY_OTHERS = ("application", "server_name")
+FLOW_COLUMNS = [*(each.name for each in views.verdicts.c if each.name not in _KEYS), *_SEEN_BY_OTHERS]
+ALERT_COLUMNS = [
+    *(each.name for each in views.uncertified_alerts.c if each.name not in _KEYS),
+    *_SEEN_BY_OTHERS,
+]
+INCIDENT_COLUMNS = views.incidents.c.keys()
+
+
+@dataclass(frozen=True)
+class Filter:
+    """What to list. A row must match every field that is given, and any one of a field's values."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+    networks: Networks = ()  # At either end, as `ports` are.
+    sources: Networks = ()
+    targets: Networks = ()
+    ports: Sequence[int] = ()
+    labels: Sequence[str] = ()
+    statuses: Sequence[str] = ()
+    sensors: Sequence[str] = ()
+    incident_ids: Sequence[int] = ()
+
+
+def flows(db: Connection, wanted: Filter, limit: int | None = None) -> Iterator[Row]:
+    """Verdicts, the newest first."""
+    return _rows(db, [_flow_query(views.verdicts, wanted)], limit)
+
+
+def alerts(
+    db: Connection, wanted: Filter, limit: int | None = None, certified: bool | None = None
+) -> Iterator[Row]:
+    """Certified alerts and then the others, or only one kind. Within each, the newest first."""
+    kinds = {
+        True: _flow_query(views.certified_alerts, wanted).add_columns(null().label("reason")),
+        False: _flow_query(views.uncertified_alerts, wanted),
+    }
+    return _rows(db, [query for kind, query in kinds.items() if certified in (None, kind)], limit)
+
+
+def incidents(db: Connection, wanted: Filter, limit: int | None = None) -> Iterator[Row]:
+    """Incidents that overlap the period, the most severe first, and then the latest."""
+    view = views.incidents
+    query = select(view).where(*_choices(view, wanted)).order_by(view.c.last_seen.desc())
+    if wanted.since:
+        query = query.where(view.c.last_seen >= wanted.since)
+    if wanted.until:
+        query = query.where(view.c.first_seen < wanted.until)
+    if endpoints := _endpoints(schema.flows, wanted):
+        member = schema.alerts.c.incident_id == view.c.incident_id
+        query = query.where(
+            exists().where(member, schema.flows.c.flow_id == schema.alerts.c.flow_id, *endpoints)
+        )
+    return _rows(db, [query.where(view.c.severity == level) for level in SEVERITIES], limit)
+
+
+def _flow_query(view: FromClause, wanted: Filter) -> Query:
+    query = select(view, *(_seen_by_others(view, name) for name in _SEEN_BY_OTHERS))
+    query = query.where(*_choices(view, wanted), *_endpoints(view, wanted))
+    if wanted.since:
+        query = query.where(view.c.first_seen >= wanted.since)
+    if wanted.until:
+        query = query.where(view.c.first_seen < wanted.until)
+    return query.order_by(view.c.first_seen.desc(), view.c.flow_id.desc())
+
+
+def _seen_by_others(view: FromClause, name: str) -> Label[Any]:
+    """A field of the outside events that belong to a flow."""
+    links, events = schema.event_links.c, schema.events.c
+    query = select(events[name]).where(links.flow_id == view.c.flow_id, events.event_id == links.event_id)
+    return query.where(events[name].is_not(None)).limit(1).scalar_subquery().label(name)
+
+
+def _choices(view: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
+    conditions: list[ColumnElement[bool]] = []
+    if wanted.labels:
+        conditions.append(view.c.label.in_(wanted.labels))
+    if wanted.statuses:
+        conditions.append(view.c.get("reason", view.c.status).in_(wanted.statuses))
+    if wanted.sensors:
+        conditions.append(view.c.sensor.in_(wanted.sensors))
+    if wanted.incident_ids:
+        conditions.append(view.c.incident_id.in_(wanted.incident_ids))
+    return conditions
+
+
+def _endpoints(flows: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
+    ends = ((wanted.networks, _KEYS), (wanted.sources, ["src_key"]), (wanted.targets, ["dst_key"]))
+    ranges = [[flows.c[key].between(*key_range(net)) for net in nets for key in keys] for nets, keys in ends]
+    ports = [flows.c[name].in_(wanted.ports) for name in ("src_port", "dst_port") if wanted.ports]
+    return [or_(*choices) for choices in (*ranges, ports) if choices]
+
+
+def _rows(db: Connection, queries: Sequence[Query], limit: int | None) -> Iterator[Row]:
+    """Stream one query's rows after another's, and start none that is not needed."""
+    return islice(chain.from_iterable(_stream(db, query.limit(limit)) for query in queries), limit)
+
+
+def _stream(db: Connection, query: Query) -> Iterator[Row]:
+    result = db.execute(query, execution_options={"yield_per": 2000})
+    names = list(result.keys())
+    return (dict(zip(names, row, strict=True)) for row in result)

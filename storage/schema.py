@@ -1,0 +1,176 @@
+"""The tables as they are now. Migrations make them, and a test holds the two equal.
+
+Tables with a row for each flow have no foreign keys: checking them would cost more than the insert.
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+    column,
+    false,
+)
+from sqlalchemy.types import TypeEngine
+
+
+class Time(TypeDecorator[datetime]):
+    """A moment in UTC. SQLite holds it as text that sorts, spelled as its own date functions spell it."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+Key = Text  # The migrations make these sort byte by byte, whatever the database's language.
+Kind = TypeEngine[Any] | type[TypeEngine[Any]]
+
+
+def _required(**kinds: Kind) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name, kind in kinds.items()]
+
+
+def _optional(**kinds: Kind) -> list[Column[Any]]:
+    return [Column(name, kind) for name, kind in kinds.items()]
+
+
+def _endpoints() -> list[Column[Any]]:
+    """These are optional because some flow tables lack them."""
+    return _optional(
+        community_id=Text, src_ip=Text, src_port=Integer, dst_ip=Text, dst_port=Integer, protocol=Integer
+    )
+
+
+metadata = MetaData()
+
+counters = Table("counters", metadata, Column("name", Text, primary_key=True), *_required(value=BigInteger))
+
+models = Table(
+    "models",
+    metadata,
+    Column("model_id", Key, primary_key=True),
+    *_required(profile=Text, threat=Text, target=Double, spec=Text, folder=Text, added_at=Time),
+)
+
+captures = Table(
+    "captures",
+    metadata,
+    Column("capture_id", Integer, primary_key=True),
+    *_required(sensor=Text, profile=Text, path=Text),
+    *_optional(sha256=Text, packets=BigInteger, first_seen=Time, last_seen=Time, finished_at=Time),
+    UniqueConstraint("sha256", "sensor", "profile", name="captures_once"),
+)
+
+layouts = Table("layouts", metadata, Column("layout_id", Integer, primary_key=True), *_required(fields=Text))
+
+flows = Table(
+    "flows",
+    metadata,
+    Column("flow_id", Key, primary_key=True),
+    *_required(sensor=Text, first_seen=Time, last_seen=Time),
+    *_optional(capture_id=Integer),
+    *_endpoints(),
+    *_optional(src_key=Key, dst_key=Key, direction=Text),
+    *_optional(fwd_packets=BigInteger, bwd_packets=BigInteger, fwd_bytes=BigInteger, bwd_bytes=BigInteger),
+    *_required(answered=Boolean, model_id=Key, predicted=Text, layout_id=Integer, features=LargeBinary),
+    Index("flows_by_time", "first_seen"),
+)
+
+certificates = Table(
+    "certificates",
+    metadata,
+    Column("flow_id", Key, primary_key=True),
+    Column("model_id", Key, primary_key=True),
+    *_optional(label=Text),
+    *_required(status=Text, radius=Double, votes=Integer, samples=Integer, bound=Double),
+    *_required(sigma=Double, alpha=Double, early_stopped=Boolean, anchor_distance=Double),
+    *_required(seed=BigInteger, generator=Text, device=Text, dtype=Text, certified_at=Time),
+)
+
+queue = Table(
+    "queue",
+    metadata,
+    Column("flow_id", Key, primary_key=True),
+    *_required(model_id=Key, priority=Integer, leased_until=Double),
+    Index("queue_in_order", "model_id", "priority", "flow_id"),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("flow_id", Key, primary_key=True),
+    *_required(first_seen=Time, last_seen=Time, label=Text, status=Text, certified=Boolean),
+    *_optional(incident_id=BigInteger),
+    *_required(severity=Text, settled=Boolean, muted=Boolean),
+    Index("alerts_by_time", "certified", "first_seen"),
+    Index("alerts_by_incident", "incident_id", "first_seen"),
+    Index("alerts_by_incident_end", "incident_id", "last_seen"),
+    Index(
+        "alerts_unsettled",
+        "first_seen",
+        sqlite_where=column("settled") == false(),
+        postgresql_where=column("settled") == false(),
+    ),
+)
+
+incident_records = Table(
+    "incident_records",
+    metadata,
+    Column("incident_id", BigInteger, primary_key=True, autoincrement=False),
+    *_required(revision=BigInteger, sensor=Text, label=Text, status=Text, severity=Text),
+    *_optional(direction=Text),
+    *_required(first_seen=Time, last_seen=Time),
+    *_optional(src_ip=Text, dst_ip=Text, dst_port=Integer, protocol=Integer),
+    *_required(sources=BigInteger, targets=BigInteger, ports=BigInteger),
+    *_required(alerts=BigInteger, certified=BigInteger, answered=Boolean, updated_at=Time),
+    Column("muted", Boolean, nullable=False, server_default=false()),
+    Column("triage", Text, nullable=False, server_default="new"),
+    Index("incidents_by_severity", "severity", "last_seen"),
+    Index("incidents_by_time", "last_seen"),
+    Index("incidents_by_revision", "revision", unique=True),
+)
+
+# How many of an incident's alerts have each source, target, port, class and so on.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("tally_id", Key, primary_key=True),
+    *_required(incident_id=BigInteger, field=Text, value=Text, alerts=BigInteger),
+    Index("tallies_by_size", "incident_id", "field", "alerts"),
+)
+
+# What other tools saw. `source` names the tool, and `event_links` ties an event to any number of flows.
+events = Table(
+    "events",
+    metadata,
+    Column("event_id", Key, primary_key=True),
+    *_required(sensor=Text, source=Text, first_seen=Time, last_seen=Time),
+    *_endpoints(),
+    *_optional(application=Text, server_name=Text, signature=Text, signature_id=BigInteger, uid=Text),
+    Index("events_by_time", "first_seen"),
+)
+
+event_links = Table(
+    "event_links",
+    metadata,
+    Column("flow_id", Key, primary_key=True),
+    Column("event_id", Key, primary_key=True),
+)

@@ -1,0 +1,25 @@
+"""Brings a store to this release's format. Nothing else ever migrates one."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from storage import versions
+from storage.backup import back_up
+from storage.store import Store
+
+
+def upgrade(store: Store, backup: Path | None = None) -> Path | None:
+    """Back up, then migrate in one transaction. Returns the backup, or None if the format was current."""
+    version = versions.require_known(store.version(), store.location.name)
+    if version == versions.current():
+        return None
+    backup = backup or _backup_path(store, version)
+    back_up(store.location, backup)
+    with store.write() as db:
+        versions.migrate(db)
+    return backup
+
+
+def _backup_path(store: Store, version: str) -> Path:
+    ending = f"format-{version}.{datetime.now(UTC):%Y%m%dT%H%M%S}.backup"
+    return Path(f"{store.location.path or 'flowcert'}.{ending}")
