@@ -4,13 +4,14 @@ Each opening joins one tally for every `Group`, and leaves it again window by wi
 handled one at a time, so the result does not depend on how they were cut into batches.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from extractors.compiled import kernel
-from extractors.profiles.context import COUNTS, LOOK_AHEAD_S, Group, Measure, Window
+from extractors.compiled import inner, kernel
+from extractors.profiles.context import COUNTS, LOOK_AHEAD_S, Count, Group, Measure, Window
 
 OPENING = np.dtype(
     [
@@ -33,10 +34,10 @@ _GROUPS = len(Group)
 _BACK_US = np.array([window.value * 1_000_000 for window in Window])
 _LAST_WINDOW = len(Window) - 1
 _AHEAD_US = LOOK_AHEAD_S * 1_000_000
-_PICKS = np.array([(c.group, list(Window).index(c.window), c.measure) for c in COUNTS])
-# A link from the first group is one distinct member (a port, a host, a source) of the second.
+# A tally of the first group is one distinct member (a size, a port, a host, a source) of the second.
 _MEMBERSHIPS = np.array(
     [
+        (Group.REQUEST, Group.LINK),
         (Group.LINK, Group.PAIR),
         (Group.LINK, Group.SWEEP),
         (Group.LINK, Group.SERVICE),
@@ -70,7 +71,8 @@ class State(NamedTuple):
 class HostContext:
     """Turns openings, in time order, into one row of context each, in the same order."""
 
-    def __init__(self, capacity: int = CAPACITY) -> None:
+    def __init__(self, capacity: int = CAPACITY, counts: Sequence[Count] = COUNTS) -> None:
+        self._picks = np.array([(c.group, list(Window).index(c.window), c.measure) for c in counts])
         tallies = capacity * _GROUPS + 1  # tally 0 ends a chain
         self.state = State(
             ring=np.zeros((capacity, _BWD_SIZE + 1), np.int64),
@@ -90,7 +92,7 @@ class HostContext:
     def push(self, openings: NDArray[np.void], until_us: int) -> NDArray[np.float64]:
         """Add openings, and return the rows that are final once all before `until_us` are in."""
         waiting = self.state.cursors[_PUSHED] - self.state.cursors[_CLOSED]
-        rows = np.empty((waiting + len(openings), len(COUNTS)))
+        rows = np.empty((waiting + len(openings), len(self._picks)))
         closed = _push(
             self.state,
             _group_keys(openings),
@@ -103,6 +105,7 @@ class HostContext:
                 ]
             ),
             until_us,
+            self._picks,
             rows,
         )
         return rows[:closed]
@@ -138,13 +141,14 @@ def _group_keys(openings: NDArray[np.void]) -> NDArray[np.uint64]:
         Group.SERVICE: _mix(dst, port),
         Group.SOURCE: src,
         Group.TARGET: dst,
+        Group.REQUEST: _mix(_mix(pair, port), openings["fwd_bytes"].astype(np.uint64) + 1),
     }
     return np.column_stack([keys[group] for group in Group])
 
 
 @kernel
 def _push(
-    state: State, keys: NDArray[np.uint64], facts: Ints, until_us: int, rows: NDArray[np.float64]
+    state: State, keys: NDArray[np.uint64], facts: Ints, until_us: int, picks: Ints, rows: NDArray[np.float64]
 ) -> int:
     ring, cursors = state.ring, state.cursors
     first = cursors[_CLOSED]
@@ -157,7 +161,7 @@ def _push(
             if waiting[_TIME] >= now - _AHEAD_US and cursors[_CLOSED] > oldest:
                 break
             _expire(state, waiting[_TIME], -1)
-            _read(state, waiting, rows[cursors[_CLOSED] - first])
+            _read(state, waiting, picks, rows[cursors[_CLOSED] - first])
             cursors[_CLOSED] += 1
         if not arriving:
             break
@@ -174,7 +178,7 @@ def _push(
     return int(cursors[_CLOSED] - first)
 
 
-@kernel
+@inner
 def _expire(state: State, now_us: int, evicted: int) -> None:
     """Take out of each window what is too old at `now_us`, and every opening up to number `evicted`."""
     cursors = state.cursors
@@ -193,7 +197,7 @@ def _expire(state: State, now_us: int, evicted: int) -> None:
                         _free_tally(state, entry[group])
 
 
-@kernel
+@inner
 def _count(state: State, entry: Ints, window: int, step: int) -> None:
     """Add an opening to one window of its tallies (step 1), or take it out (step -1)."""
     counts = state.counts
@@ -213,10 +217,10 @@ def _count(state: State, entry: Ints, window: int, step: int) -> None:
             state.size_sums[entry[_LINK], side, 1] += step * size * size
 
 
-@kernel
-def _read(state: State, entry: Ints, row: NDArray[np.float64]) -> None:
-    for column in range(len(_PICKS)):
-        tally, window, measure = entry[_PICKS[column, 0]], _PICKS[column, 1], _PICKS[column, 2]
+@inner
+def _read(state: State, entry: Ints, picks: Ints, row: NDArray[np.float64]) -> None:
+    for column in range(len(picks)):
+        tally, window, measure = entry[picks[column, 0]], picks[column, 1], picks[column, 2]
         if measure < _FWD_SPREAD:
             row[column] = state.counts[tally, window, measure]
         else:
@@ -225,7 +229,7 @@ def _read(state: State, entry: Ints, row: NDArray[np.float64]) -> None:
             row[column] = np.rint(np.sqrt(flows * sums[1] - sums[0] * sums[0]) / flows)
 
 
-@kernel
+@inner
 def _find_tally(state: State, key: np.uint64) -> int:
     bucket = key % np.uint64(len(state.buckets))
     tally = int(state.buckets[bucket])
@@ -245,7 +249,7 @@ def _find_tally(state: State, key: np.uint64) -> int:
     return tally
 
 
-@kernel
+@inner
 def _free_tally(state: State, tally: int) -> None:
     bucket = state.keys[tally] % np.uint64(len(state.buckets))
     before = state.buckets[bucket]

@@ -17,6 +17,7 @@ class Group(IntEnum):
     SERVICE = 3
     SOURCE = 4
     TARGET = 5
+    REQUEST = 6
 
 
 class Window(Enum):
@@ -28,7 +29,7 @@ class Window(Enum):
 
 
 class Measure(IntEnum):
-    """What is counted. A group's members are its distinct ports, hosts or sources."""
+    """What is counted. A group's members are its distinct request sizes, ports, hosts or sources."""
 
     FLOWS = 0
     FAILED = 1
@@ -40,12 +41,13 @@ class Measure(IntEnum):
 
 # What the flows of a group have in common, and what its members are.
 _WORDS = {
-    Group.LINK: ("from this source to this host and port", "flows"),
+    Group.LINK: ("from this source to this host and port", "request sizes"),
     Group.PAIR: ("from this source to this host", "ports"),
     Group.SWEEP: ("from this source to this port", "hosts"),
     Group.SERVICE: ("to this host and port", "sources"),
     Group.SOURCE: ("from this source", "hosts"),
     Group.TARGET: ("to this host", "sources"),
+    Group.REQUEST: ("of this request size from this source to this host and port", ""),
 }
 _FORMULAS = {
     Measure.FLOWS: "flows",
