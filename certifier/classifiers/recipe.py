@@ -15,7 +15,7 @@ class Recipe:
     A step draws `batch` flows and `copies` noisy copies of each. The noise is fresh, unless each flow
     has `stored_copies` fixed ones beside its clean self; 0 of them is training without noise.
     `consistency` weighs the agreement between the noisy copies of one flow. `normal_bias` is the
-    operating point, added to the logit of Normal. Without `pretrained`, the backbone starts from chance.
+    operating point, added to the logit of Normal.
     """
 
     classifier: ClassifierKind = "packed"
@@ -32,7 +32,6 @@ class Recipe:
     adapters: Literal["all", "attention"] = "all"
     dropout: float = 0.0
     chat: bool = False  # `text` only: wrap the prompt in the backbone's chat template
-    pretrained: bool = True
     seed: int = 0
     device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto is bfloat16 on CUDA
