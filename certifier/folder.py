@@ -124,11 +124,16 @@ class ModelSpec(BaseModel):
         return weights
 
 
+def check_free(folder: Path) -> None:
+    """Refuse a place for a new model that holds anything already."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise CertifierError(f"{folder} already exists: choose a new folder for the model")
+
+
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
     """A draft that becomes `folder` only once it is whole. What is already there is never replaced."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise CertifierError(f"{folder} already exists: choose a new folder for the model")
+    check_free(folder)
     draft = folder.absolute().with_name(f".{folder.absolute().name}.{os.getpid()}.draft")
     draft.mkdir(parents=True)
     try:
