@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import IntEnum, StrEnum
+from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
+from extractors.profiles.rules import Rules
+
 if TYPE_CHECKING:
-    from extractors.views import Flows
+    from extractors.flows.view import Flows
 
 NON_NEGATIVE = (0.0, math.inf)
 
@@ -20,14 +22,6 @@ class Tag(StrEnum):
     DC = "DC"  # directly: sets it to a chosen value
     IC = "IC"  # indirectly: it emerges from sustained behaviour
     UC = "UC"  # not at all: the other host or the network decides
-
-
-class Rules(IntEnum):
-    """Whose rules say where flows begin and end."""
-
-    SENSOR = 0
-    ZEEK = 1
-    CIC = 2
 
 
 @dataclass(frozen=True)
@@ -41,6 +35,7 @@ class Feature:
     tag: Tag
     reason: str
     categories: tuple[str, ...] = ()
+    whole: bool = False  # Its values are whole numbers.
     # Gives the column, or indices into `categories`. Host context is not computed from the flow and has none.
     compute: Callable[[Flows], Any] | None = field(default=None, compare=False, repr=False)
 

@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from extractors.errors import ExtractionError
 
 from certifier.errors import CertifierError
+from extractors.errors import ExtractionError
+from sensor.cli import extraction
 from sensor.cli.output import remark
 from sensor.errors import SensorError
 from sensor.settings import CONFIG_VARIABLE
 from storage.errors import StoreError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(extraction.app)
 
 
 def _print_version(wanted: bool) -> None:

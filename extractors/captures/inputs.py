@@ -1,0 +1,128 @@
+"""The files, folders and pipes that a user names."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+
+from extractors.captures.compression import BrokenCompressionError, decompressed
+from extractors.captures.parser import is_capture
+from extractors.errors import ExtractionError
+from extractors.frames import Frames
+
+STANDARD_INPUT = Path("-")
+CHUNK = 1 << 21
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass
+class Input:
+    """One capture. Its counts and times are filled in as it is read."""
+
+    path: Path
+    frames: int = 0
+    bytes_read: int = 0
+    first_seen: datetime | None = None
+    last_seen: datetime | None = None
+    problem: str | None = None  # Why it could not be read to its end.
+    _streamed: "hashlib._Hash" = field(default_factory=hashlib.sha256, repr=False, compare=False)
+
+    @cached_property
+    def is_file(self) -> bool:
+        """Whether it can be read twice, unlike a pipe."""
+        return self.path != STANDARD_INPUT and self.path.is_file()
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.path == STANDARD_INPUT else str(self.path)
+
+    @property
+    def size(self) -> int | None:
+        return self.path.stat().st_size if self.is_file else None
+
+    @property
+    def sha256(self) -> str:
+        """The hash of the file as stored. A pipe's is that of what has been read so far."""
+        return self._file_hash if self.is_file else self._streamed.hexdigest()
+
+    @cached_property
+    def _file_hash(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def content(self, chunk_size: int = CHUNK) -> Iterator[bytes]:
+        """Yield the capture's bytes, decompressed. Refuse anything that is no capture."""
+        pieces = self._decompressed(chunk_size)
+        start = b""
+        for piece in pieces:
+            start += piece
+            if len(start) >= 4:
+                break
+        if not is_capture(start):
+            fault = "is not a pcap or pcapng capture" if start else self.problem or "is empty"
+            raise ExtractionError(f"{self.name} {fault}")
+        return chain([start], pieces)
+
+    def count(self, frames: Frames) -> None:
+        """Take note of a batch that came from this input."""
+        times = frames.records["time_us"]
+        if len(times):
+            first, last = (_EPOCH + timedelta(microseconds=int(t)) for t in (times.min(), times.max()))
+            self.first_seen = min(self.first_seen or first, first)
+            self.last_seen = max(self.last_seen or last, last)
+            self.frames += len(times)
+
+    def _decompressed(self, chunk_size: int) -> Iterator[bytes]:
+        try:
+            yield from decompressed(self._stored(chunk_size))
+        except BrokenCompressionError:
+            self.problem = "has compressed data that is damaged or cut short"
+
+    def _stored(self, chunk_size: int) -> Iterator[bytes]:
+        try:
+            with (
+                nullcontext(sys.stdin.buffer) if self.path == STANDARD_INPUT else self.path.open("rb") as file
+            ):
+                while chunk := file.read(chunk_size):
+                    self.bytes_read += len(chunk)
+                    if not self.is_file:
+                        self._streamed.update(chunk)
+                    yield chunk
+        except OSError as error:
+            raise ExtractionError(f"{self.name} cannot be read: {error.strerror}") from None
+
+
+def find_inputs(
+    paths: Iterable[str | PathLike[str]], start_of: Callable[[Path], int]
+) -> tuple[list[Input], list[Path]]:
+    """Return the captures in the order of their first packets, and what else their folders hold."""
+    starts: dict[Path, int] = {}
+    others = []
+    for path in map(Path, paths):
+        if path != STANDARD_INPUT and not path.exists():
+            raise ExtractionError(f"{path} does not exist")
+        if path == STANDARD_INPUT or not path.is_dir():
+            starts[path] = start_of(path) if Input(path).is_file else sys.maxsize
+            continue
+        members = sorted((each for each in path.rglob("*") if each.is_file()), key=_natural)
+        for member in members:
+            try:
+                starts[member] = start_of(member)
+            except ExtractionError:
+                others.append(member)
+        if not any(member in starts for member in members):
+            raise ExtractionError(f"{path} holds no pcap or pcapng capture that can be read")
+    distinct = {path.resolve(): path for path in sorted(starts, key=starts.__getitem__)}
+    return [Input(path) for path in distinct.values()], others
+
+
+def _natural(path: Path) -> list[str]:
+    """Sort trace2 before trace10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]

@@ -1,0 +1,104 @@
+"""Parses pcap and pcapng, known by their first bytes. It is handed the bytes and does no I/O."""
+
+import struct
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from extractors.captures import records
+from extractors.frames import FRAME, Frames
+from extractors.words import Bytes
+
+# Magic number: ticks in a microsecond, and the size of a record's header.
+_PCAP_KINDS = {0xA1B2C3D4: (1, 16), 0xA1B23C4D: (1000, 16), 0xA1B2CD34: (1, 24)}
+_PCAPNG_MAGIC = records.SECTION_BLOCK.to_bytes(4)
+_FILE_HEADER = 24
+_SMALLEST_RECORD = 16
+_RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
+
+
+def is_capture(start: bytes) -> bool:
+    """Whether a file that starts with these bytes is pcap or pcapng."""
+    magic = start[:4]
+    return magic == _PCAPNG_MAGIC or any(int.from_bytes(m) in _PCAP_KINDS for m in (magic, magic[::-1]))
+
+
+@dataclass
+class CaptureParser:
+    """Where a file's reading stands. Plain values: `dataclasses.asdict` is a checkpoint."""
+
+    offset: int = 0  # Of the first byte that is not parsed yet, after decompression.
+    damaged: bool = False
+    big_endian: bool = False
+    pcap: list[int] = field(default_factory=list)  # Link type, ticks in a microsecond, header size.
+    interfaces: list[list[int]] = field(default_factory=list)
+    time_us: int = 0
+
+    def parse(self, data: Bytes) -> Frames:
+        """Return the whole frames in `data`, which starts at `offset`, and move `offset` past them."""
+        frames = np.empty(len(data) // _SMALLEST_RECORD + 1, FRAME)
+        count = at = 0
+        stop = records.NEEDS_MORE if self.offset else records.AT_HEADER
+        while not self.damaged:
+            if stop == records.AT_HEADER:
+                if not (size := self._read_header(data[at:].data)):
+                    break
+                at += size
+            found, at, stop = self._scan(data, at, frames[count:])
+            count += found
+            self.time_us = int(frames["time_us"][count - 1]) if count else self.time_us
+            self.damaged = stop == records.DAMAGED
+            if stop == records.NEEDS_MORE:
+                break
+        self.offset += at
+        return Frames(data, frames[:count])
+
+    def _scan(self, data: Bytes, at: int, frames: records.Records) -> tuple[int, int, int]:
+        if self.pcap:
+            link_type, ticks_per_us, header = self.pcap
+            return records.scan_pcap(data, at, self.big_endian, link_type, ticks_per_us, header, frames)
+        interfaces = np.array(self.interfaces, np.int64).reshape(-1, 4)
+        return records.scan_pcapng(data, at, self.big_endian, interfaces, self.time_us, frames)
+
+    def _read_header(self, data: memoryview) -> int:
+        """Read a file's, a section's or an interface's header. Return its size, or 0 if it is not whole."""
+        magic = bytes(data[:4])
+        if len(data) >= 12 and self._unpack("I", data, 0) == records.INTERFACE_BLOCK:
+            size = self._unpack("I", data, 4)
+            self.damaged = size < 20
+            return 0 if self.damaged else self._read_interface(data[:size])
+        if len(data) < _FILE_HEADER:
+            return 0
+        if not is_capture(magic):
+            self.damaged = True
+            return 0
+        if magic == _PCAPNG_MAGIC:
+            big_endian = data[8] == 0x1A
+            size = int.from_bytes(data[4:8], "big" if big_endian else "little")
+            self.damaged = not _FILE_HEADER < size <= records.LARGEST_RECORD
+            if self.damaged or size > len(data):
+                return 0
+            self.big_endian, self.pcap, self.interfaces = big_endian, [], []
+            return size
+        self.big_endian = magic[0] == 0xA1
+        link_type = self._unpack("I", data, 20) & 0xFFFF  # The upper bits describe the checksum.
+        self.pcap = [link_type, *_PCAP_KINDS[self._unpack("I", data, 0)]]
+        return _FILE_HEADER
+
+    def _read_interface(self, block: memoryview) -> int:
+        per_second, offset_s = 1_000_000, 0
+        at = 16
+        while at + 12 <= len(block):
+            option, size = self._unpack("H", block, at), self._unpack("H", block, at + 2)
+            if option == _RESOLUTION_OPTION:
+                base, exponent = 2 if block[at + 4] & 0x80 else 10, block[at + 4] & 0x7F
+                per_second = min(base**exponent, 1 << 62)
+            elif option == _OFFSET_OPTION and at + 16 <= len(block):
+                offset_s = self._unpack("q", block, at + 4)
+            at += 4 + size + -size % 4
+        snap_length = self._unpack("I", block, 12) or records.LARGEST_RECORD
+        self.interfaces.append([self._unpack("H", block, 8), snap_length, per_second, offset_s])
+        return len(block)
+
+    def _unpack(self, code: str, data: memoryview, at: int) -> int:
+        return int(struct.unpack_from((">" if self.big_endian else "<") + code, data, at)[0])

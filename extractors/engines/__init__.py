@@ -1,0 +1,1 @@
+"""The engines. Each only delivers batches of frames."""

@@ -1,0 +1,1 @@
+"""Packets to flows. Nothing here does I/O or reads a clock."""

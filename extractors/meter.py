@@ -1,0 +1,100 @@
+"""Frames in, feature tables out. It does no I/O and is handed its clock."""
+
+import numpy as np
+import polars as pl
+
+from extractors.flows.flow import ENDS, EVICTED, FLOW
+from extractors.flows.surroundings import Surroundings, joined
+from extractors.flows.tracker import CAPACITY, Tracker
+from extractors.flows.view import Column, Flows
+from extractors.frames import LAST_TIME_US, Frames
+from extractors.identity import identity_columns
+from extractors.packets.decoder import Decoder
+from extractors.packets.packet import ACK, SKIP_REASONS
+from extractors.profiles import find_profile
+from extractors.profiles.context import CONTEXT_FEATURES
+from extractors.profiles.feature import Feature
+from extractors.report import Report
+from extractors.words import Records
+
+_NO_FRAMES = Frames.of([])
+
+
+class FlowMeter:
+    """The same frames give the same rows in the same order, however they are cut into batches."""
+
+    def __init__(self, profile: str = "sensor", community_seed: int = 0, max_flows: int = CAPACITY) -> None:
+        self.profile = find_profile(profile)
+        self.community_seed = community_seed
+        self.report = Report()
+        self._decoder = Decoder(corrects=True)
+        self._tracker = Tracker(self.profile.rules, max_flows)
+        self._surroundings = Surroundings()
+        self._ended: list[Records] = []
+        self._opened: list[Records] = []
+        self._source = 0
+        self._finished = False
+
+    @property
+    def backlog(self) -> int:
+        """How many flows have ended since the last `take`."""
+        return sum(map(len, self._ended))
+
+    def feed(self, frames: Frames, source: int = 0) -> None:
+        """Add frames. Flows that begin in them get `source` as their `input`."""
+        self._source = source
+        self.report.frames += len(frames.records)
+        self._track(self._decoder.decode(frames))
+
+    def advance(self, now_us: int) -> None:
+        """Let time pass on a quiet link: no frame from before `now_us` is still to come."""
+        self._track(self._decoder.decode(_NO_FRAMES, now_us), until_us=now_us)
+
+    def finish(self) -> None:
+        """End every flow. One more `take` returns all that is left."""
+        self._track(self._decoder.decode(_NO_FRAMES, 2 * LAST_TIME_US), last=True)
+        self._finished = True
+
+    def take(self) -> pl.DataFrame:
+        """Return the flows that have ended and whose features are final."""
+        ended, opened = (joined([np.empty(0, FLOW), *parts]) for parts in (self._ended, self._opened))
+        self._ended, self._opened = [], []
+        until = None if self._finished else self._tracker.opened_until
+        flows = Flows(*self._surroundings.join(ended, opened, until))
+        self._update_report(flows)
+        columns = identity_columns(flows, self.community_seed)
+        for feature in self.profile.features:
+            if feature.name not in columns:
+                columns[feature.name] = _column(feature, flows)
+        return pl.DataFrame({**columns, "end_reason": pl.Series(ENDS).gather(flows["end"])})
+
+    def _track(self, packets: Records, until_us: int = -1, last: bool = False) -> None:
+        tracked = self._tracker.track(packets, self._source, until_us, last)
+        self._ended.append(joined([tracked.ended]))
+        self._opened.append(joined([tracked.opened]))
+
+    def _update_report(self, flows: Flows) -> None:
+        report = self.report
+        two_way = flows["packets"].all(axis=1)
+        talks = ((flows["flags"] & ACK > 0) & (flows["packets"] >= 3)).any(axis=1)
+        report.flows += len(flows)
+        report.two_way_flows += int(two_way.sum())
+        report.conversations += int(talks.sum())
+        report.one_sided_conversations += int((talks & ~two_way).sum())
+        report.evicted_flows += int((flows["end"] == EVICTED).sum())
+        report.late_packets = self._tracker.total("late_packets")
+        report.clock_jumps = self._tracker.total("clock_jumps")
+        report.context_dropped = self._surroundings.context.dropped
+        for reason, words in SKIP_REASONS.items():
+            if count := int(self._decoder.state.skipped[reason]):
+                report.skipped[words] = count
+
+
+def _column(feature: Feature, flows: Flows) -> pl.Series | Column:
+    if feature.compute is None:
+        assert flows.details is not None
+        return flows.details[:, CONTEXT_FEATURES.index(feature)]
+    values = feature.compute(flows)
+    if feature.categories:
+        return pl.Series(feature.categories).gather(values)
+    return np.asarray(values, np.int64 if feature.whole else np.float64)

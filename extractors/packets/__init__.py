@@ -1,0 +1,1 @@
+"""Frames to packets: one decoder for every engine."""

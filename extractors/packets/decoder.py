@@ -1,0 +1,143 @@
+"""Decodes batches of frames into packets: the innermost IP packet of each, whole and once."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from extractors.compiled import Record, inner, kernel
+from extractors.frames import Frames
+from extractors.packets.copies import SIGHTING, SIGHTINGS, is_copy
+from extractors.packets.fragments import DATAGRAMS, PATIENCE_US, Datagrams, add_fragment, close_datagram
+from extractors.packets.headers import (
+    clear_transport,
+    is_fragment,
+    read_ip,
+    read_quote,
+    read_transport,
+    skip_extensions,
+)
+from extractors.packets.links import ip_in_frame, ip_in_tunnel
+from extractors.packets.packet import COPY, INCOMPLETE, PACKET, SKIP_REASONS
+from extractors.words import Bytes, Records
+
+_TOTALS = np.dtype([(name, "i8") for name in ("written", "mirroring", "datagrams_begun", "datagrams_ended")])
+_MOST_TUNNELS = 8
+
+
+class State(NamedTuple):
+    totals: Records
+    skipped: NDArray[np.int64]
+    sightings: Records
+    datagrams: Datagrams
+
+
+class Decoder:
+    """With `corrects`, it drops mirrored copies, and keeps incomplete datagrams and ICMP's quotes."""
+
+    def __init__(self, corrects: bool) -> None:
+        self._corrects = corrects
+        self.state = State(
+            np.zeros(1, _TOTALS),
+            np.zeros(len(SKIP_REASONS), np.int64),
+            np.zeros(SIGHTINGS, SIGHTING),
+            Datagrams.empty(),
+        )
+
+    def decode(self, frames: Frames, until_us: int = -1) -> Records:
+        """Return the packets. If time has moved on to `until_us`, give up on older fragments."""
+        packets = np.empty(2 * (len(frames.records) + DATAGRAMS + 1), PACKET)
+        return packets[: _decode(frames.data, frames.records, until_us, self._corrects, self.state, packets)]
+
+
+@kernel
+def _decode(data: Bytes, frames: Records, until_us: int, corrects: bool, state: State, out: Records) -> int:
+    totals: Record = state.totals[0]
+    totals.written = 0
+    for index in range(len(frames) + (until_us >= 0)):
+        now = frames[index]["time_us"] if index < len(frames) else until_us
+        if totals.datagrams_ended < totals.datagrams_begun:
+            _give_up_on_old_fragments(now, corrects, state, out)
+        if index == len(frames):
+            break
+        frame: Record = frames[index]
+        packet: Record = out[totals.written]
+        packet.time_us, packet.pieces = now, 1
+        end = min(frame.start + frame.captured, len(data))
+        at = ip_in_frame(data, frame.start, end, frame.link_type)
+        if at >= 0:
+            at = read_ip(data, at, end, frame.start + max(frame.wire_length, frame.captured), packet)
+        if at >= 0:
+            at = _innermost(data, at, end, packet)
+        if at >= 0 and corrects and is_copy(data, at, end, packet, state.sightings, totals):
+            at = COPY
+        if at < 0:
+            state.skipped[at] += 1
+        elif not is_fragment(packet):
+            _write(data, at, end, corrects, totals, state.skipped, out)
+        else:
+            place = add_fragment(data, at, end, packet, state.datagrams, totals)
+            if place >= 0:
+                _write_datagram(place, corrects, state, out)
+    return int(totals.written)
+
+
+@inner
+def _innermost(data: Bytes, at: int, end: int, packet: Record) -> int:
+    """Go into tunnels for as long as they hold IP, and return where the last body starts."""
+    for _ in range(_MOST_TUNNELS):
+        at = skip_extensions(data, at, end, packet)
+        if at < 0 or is_fragment(packet):
+            break
+        inside = ip_in_tunnel(data, at, end, packet)
+        body = read_ip(data, inside, end, at + packet.length, packet) if inside >= 0 else inside
+        if body < 0:
+            break
+        at, packet.pieces = body, 1
+    return at
+
+
+@inner
+def _write(
+    data: Bytes, at: int, end: int, corrects: bool, totals: Record, skipped: NDArray[np.int64], out: Records
+) -> None:
+    packet: Record = out[totals.written]
+    at = read_transport(data, at, end, packet)
+    if at < 0:
+        skipped[at] += packet.pieces
+        return
+    totals.written += 1
+    if corrects and packet.one_way and read_quote(data, at, end, packet, out[totals.written]):
+        totals.written += 1
+
+
+@inner
+def _write_datagram(place: int, corrects: bool, state: State, out: Records) -> None:
+    totals: Record = state.totals[0]
+    head, known = state.datagrams.heads[place], close_datagram(state.datagrams, place)
+    out[totals.written] = state.datagrams.packets[place]
+    packet: Record = out[totals.written]
+    at = _innermost(head, 0, known, packet)
+    if at >= 0 and not packet.fragment_offset and read_transport(head, at, known, packet) >= 0:
+        _write(head, at, known, corrects, totals, state.skipped, out)
+    else:  # Its ports are unknown, but a flood of fragments must not vanish.
+        clear_transport(packet)
+        totals.written += 1
+
+
+@inner
+def _give_up_on_old_fragments(now: int, corrects: bool, state: State, out: Records) -> None:
+    totals: Record = state.totals[0]
+    while totals.datagrams_ended < totals.datagrams_begun:
+        place = totals.datagrams_ended % DATAGRAMS
+        waiting: Record = state.datagrams.packets[place]
+        if state.datagrams.progress[place]["open"]:
+            has_room = totals.datagrams_begun - totals.datagrams_ended < DATAGRAMS
+            if has_room and abs(now - waiting.time_us) <= PATIENCE_US:
+                return
+            if corrects:
+                _write_datagram(place, corrects, state, out)
+            else:
+                close_datagram(state.datagrams, place)
+                state.skipped[INCOMPLETE] += waiting.pieces
+        totals.datagrams_ended += 1

@@ -1,0 +1,68 @@
+"""Writes batches of flows to one file, as they come."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from extractors.errors import ExtractionError
+
+SUFFIXES = (".csv", ".parquet", ".jsonl")
+STANDARD_OUTPUT = Path("-")
+_TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.6fZ"
+
+
+def format_of(path: Path) -> str:
+    """The suffix that says how to write this path. Standard output gets CSV."""
+    suffix = ".csv" if path == STANDARD_OUTPUT else path.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise ExtractionError(f"{path}: the name must end in .csv, .parquet or .jsonl")
+    return suffix
+
+
+def write_table(batches: Iterable[pl.DataFrame], path: Path) -> None:
+    """Write at least one batch. A file appears only once it is whole."""
+    suffix = format_of(path)
+    if path == STANDARD_OUTPUT:
+        _write(iter(batches), suffix, sys.stdout.buffer)
+        return
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            _write(iter(batches), suffix, file)
+        partial.replace(path)
+    except OSError as error:
+        raise ExtractionError(f"{path} cannot be written: {error.strerror or error}") from None
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def _write(batches: Iterator[pl.DataFrame], suffix: str, file: IO[bytes]) -> None:
+    if suffix == ".parquet":
+        _write_parquet(batches, file)
+        return
+    for index, batch in enumerate(batches):
+        if suffix == ".csv":
+            batch.write_csv(file, include_header=index == 0, datetime_format=_TIME_FORMAT)
+        else:
+            batch.with_columns(pl.col(pl.Datetime).dt.strftime(_TIME_FORMAT)).write_ndjson(file)
+
+
+def _write_parquet(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    first = next(batches)
+    failures: list[Exception] = []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], batches)
+        except Exception as error:  # Polars would wrap it in an error of its own.
+            failures.append(error)
+
+    register_io_source(source, schema=first.schema).sink_parquet(file, row_group_size=1 << 16)
+    if failures:
+        raise failures[0]

@@ -1,0 +1,71 @@
+"""`flowcert extract` and `flowcert features`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sensor.cli.options import FormatOption
+from sensor.cli.output import Format, print_rows, remark
+from sensor.settings import load_settings
+
+app = typer.Typer()
+
+ProfileOption = Annotated[
+    str, typer.Option("--profile", metavar="P", help="sensor, cic2018, hikari2021 or rtiot2022.")
+]
+EngineOption = Annotated[str, typer.Option("--engine", metavar="E", help="native, nfstream or scapy.")]
+
+
+@app.command()
+def extract(
+    captures: Annotated[
+        list[Path],
+        typer.Argument(metavar="CAPTURE...", help="Files, folders, or - for standard input: one stream."),
+    ],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="FILE", help=".csv, .parquet or .jsonl; - prints CSV."),
+    ],
+    profile: ProfileOption = "sensor",
+    engine: EngineOption = "native",
+    community_seed: Annotated[
+        int | None, typer.Option(metavar="N", help="The seed of the Community ID.", show_default="0")
+    ] = None,
+) -> None:
+    """Write a table of the flows in captures, with their features."""
+    from extractors.extraction import Extraction
+    from extractors.writing import write_table
+    from sensor.cli.progress import progress_bar
+
+    settings = load_settings(community_seed=community_seed)
+    extraction = Extraction(captures, profile, engine, settings.community_seed)
+    with progress_bar("Reading", extraction.total_bytes, in_bytes=True) as extraction.on_progress:
+        write_table(extraction, output)
+    for note in extraction.report.notes():
+        remark(note)
+
+
+@app.command()
+def features(profile: ProfileOption = "sensor", form: FormatOption = Format.TABLE) -> None:
+    """List a profile's features, and how far an attacker controls each.
+
+    DC is directly, IC is indirectly, and UC is not at all.
+    """
+    from extractors.profiles import find_profile
+
+    rows = [
+        {
+            "name": feature.name,
+            "tag": feature.tag.value,
+            "unit": feature.unit,
+            "formula": feature.formula,
+            "reason": feature.reason,
+            "min": feature.bounds[0] if math.isfinite(feature.bounds[0]) else None,
+            "max": feature.bounds[1] if math.isfinite(feature.bounds[1]) else None,
+            "categories": feature.categories if form is Format.JSON else " ".join(feature.categories),
+        }
+        for feature in find_profile(profile).features
+    ]
+    print_rows(rows, list(rows[0])[: 5 if form is Format.TABLE else None], form)
