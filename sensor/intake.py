@@ -6,7 +6,7 @@ import polars as pl
 from sqlalchemy import Connection
 
 from certifier.folder import NORMAL
-from extractors.profiles import PROFILES
+from extractors.profiles import find_profile
 from sensor.filing import file_alerts
 from sensor.settings import Settings
 from sensor.severity import direction
@@ -32,7 +32,7 @@ class Intake:
         self._store = store
         self._model = model
         self._settings = settings
-        self._features = PROFILES[model.spec.profile].names
+        self._profile = find_profile(model.spec.profile)
         self._flow_ids = FlowIds(settings.sensor, model.spec.profile)
 
     def add(self, batch: pl.DataFrame) -> int:
@@ -59,8 +59,9 @@ class Intake:
             direction=direction(self._settings.home_networks),
             answered=_answered(batch),
         )
-        parts = batch.sort("flow_id").iter_slices(_FLOWS_A_TRANSACTION)
-        return [PackedFlows.of(part, self._features) for part in parts]
+        kinds = {each.name: pl.Enum(each.categories) for each in self._profile.features if each.categories}
+        parts = batch.cast(kinds).sort("flow_id").iter_slices(_FLOWS_A_TRANSACTION)
+        return [PackedFlows.of(part, self._profile.names) for part in parts]
 
     def write(self, db: Connection, part: PackedFlows) -> int:
         """The other half, for a caller who commits something of its own with the flows."""

@@ -7,8 +7,7 @@ import polars as pl
 from sqlalchemy import ColumnElement, Connection, Text, cast, false, func, or_, select, update
 
 from storage import bulk
-from storage.queue import NORMAL
-from storage.schema import alerts, certificates, flows
+from storage.schema import NORMAL, alerts, certificates, flows
 
 _FLOW_FIELDS = [
     flows.c[name] for name in ("sensor", "src_ip", "dst_ip", "direction", "dst_port", "protocol", "answered")

@@ -1,33 +1,51 @@
-"""The files that flows came from, known by their content."""
+"""The files that flows came from, known by their content. A pipe's is known only once it has ended."""
 
 import os
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
-from storage.schema import captures
-
-
-class Capture(NamedTuple):
-    capture_id: int
-    finished: bool
+from storage.schema import captures, flows
 
 
-def register(db: Connection, sensor: str, profile: str, path: str, sha256: str | None) -> Capture:
-    """Find or add a capture. A pipe has no hash: it is known by its name, and is never finished."""
+class Identity(NamedTuple):
+    """Another sensor, or another profile, makes other flows of the same packets."""
+
+    sensor: str
+    profile: str
+    sha256: str | None
+
+
+def find(db: Connection, identity: Identity, *, finished: bool = False) -> int | None:
+    """The id of the capture with this content."""
+    query = select(captures.c.capture_id).filter_by(**identity._asdict())
+    if finished:
+        query = query.where(captures.c.finished_at.is_not(None))
+    return db.scalar(query) if identity.sha256 else None
+
+
+def register(db: Connection, identity: Identity, path: str) -> int:
+    """Find or add a capture. One without a hash is always added."""
     path = os.fsencode(path).decode(errors="backslashreplace")
-    identity = {"sensor": sensor, "profile": profile, "sha256": sha256} | ({} if sha256 else {"path": path})
-    if known := db.execute(select(captures).filter_by(**identity)).first():
-        return Capture(known.capture_id, bool(sha256 and known.finished_at))
-    added = insert(captures).values(identity | {"path": path}).returning(captures.c.capture_id)
-    return Capture(db.execute(added).scalar_one(), False)
+    added = insert(captures).values(**identity._asdict(), path=path).returning(captures.c.capture_id)
+    return find(db, identity) or db.execute(added).scalar_one()
 
 
 def finish(
-    db: Connection, capture_id: int, packets: int, first_seen: datetime | None, last_seen: datetime | None
-) -> None:
-    """Record that every flow of a capture is stored."""
-    facts = {"packets": packets, "first_seen": first_seen, "last_seen": last_seen}
-    this = captures.c.capture_id == capture_id
-    db.execute(update(captures).where(this).values(**facts, finished_at=datetime.now(UTC)))
+    db: Connection,
+    capture_id: int,
+    identity: Identity,
+    packets: int,
+    first_seen: datetime | None,
+    last_seen: datetime | None,
+) -> int:
+    """Record that every flow of a capture is stored. Returns its id, which changes if a pipe repeated one."""
+    known = find(db, identity) or capture_id
+    if known != capture_id:
+        piped = update(flows).filter_by(capture_id=capture_id)
+        db.execute(piped.where(flows.c.first_seen.between(first_seen, last_seen)).values(capture_id=known))
+        db.execute(delete(captures).filter_by(capture_id=capture_id))
+    facts = {"sha256": identity.sha256, "packets": packets, "first_seen": first_seen, "last_seen": last_seen}
+    db.execute(update(captures).filter_by(capture_id=known).values(**facts, finished_at=datetime.now(UTC)))
+    return known

@@ -4,19 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, FromClause, func, select
+from sqlalchemy import ColumnElement, Connection, FromClause, func, select
 
 from storage import counters, schema, views
 from storage.engines import is_sqlite
-from storage.queries import Row
+from storage.queries import Row, one_of
+from storage.schema import NORMAL, flows
 
 
 class Findings(NamedTuple):
-    """Flows by status, alerts as `certified` or by the reason that they are not, and their incidents."""
+    """Flows by status, alerts as `certified` or by the reason that they are not, and the models."""
 
     flows: Counter[str]
     alerts: Counter[str]
-    incident_ids: list[int]
+    model_ids: set[str]
 
 
 def flow(db: Connection, flow_id: str) -> Row | None:
@@ -36,24 +37,29 @@ def flow(db: Connection, flow_id: str) -> Row | None:
 
 def findings(db: Connection, capture_ids: Sequence[int]) -> Findings:
     """What became of the flows of some finished captures."""
-    flows, captures = schema.flows.c, schema.captures.c
-    span = select(func.min(captures.first_seen), func.max(captures.last_seen))
-    since, until = db.execute(span.where(captures.capture_id.in_(capture_ids))).one()
-    found = Findings(Counter(), Counter(), [])
-    if since is None:
-        return found
-    for view, kind, counts in (
-        (views.verdicts, "status", found.flows),
-        (views.certified_alerts, "status", found.alerts),
-        (views.uncertified_alerts, "reason", found.alerts),
+    verdicts = views.verdicts.c
+    keys = (verdicts.predicted, verdicts.label, verdicts.status, verdicts.model_id)
+    query = select(func.count(), *keys).join_from(views.verdicts, flows, flows.c.flow_id == verdicts.flow_id)
+    found = Findings(Counter(), Counter(), set())
+    for count, predicted, label, status, model_id in db.execute(
+        query.where(_of(db, capture_ids)).group_by(*keys)
     ):
-        keys = [view.c[name] for name in (kind, "incident_id") if name in view.c]
-        query = select(func.count(), *keys).join_from(view, schema.flows, flows.flow_id == view.c.flow_id)
-        query = query.where(view.c.first_seen.between(since, until), flows.capture_id.in_(capture_ids))
-        for count, name, *incident_id in db.execute(query.group_by(*keys)):
-            counts[name] += count
-            found.incident_ids.extend(filter(None, incident_id))
-    return found._replace(incident_ids=sorted(set(found.incident_ids)))
+        found.model_ids.add(model_id)
+        found.flows[status] += count
+        if status == "abstained" or label != NORMAL:
+            found.alerts[status] += count
+        elif predicted != NORMAL:
+            found.alerts["overturned"] += count
+    return found
+
+
+def incidents_in(db: Connection, capture_ids: Sequence[int]) -> list[int]:
+    """The incidents that have alerts from some finished captures."""
+    alerts = schema.alerts.c
+    query = (
+        select(alerts.incident_id).distinct().where(alerts.flow_id == flows.c.flow_id, _of(db, capture_ids))
+    )
+    return list(filter(None, db.scalars(query)))
 
 
 def overview(db: Connection) -> Row:
@@ -66,8 +72,8 @@ def overview(db: Connection) -> Row:
         "sensors": list(db.scalars(select(schema.captures.c.sensor).distinct().order_by("sensor"))),
         "models": list(db.scalars(select(schema.models.c.model_id).order_by(schema.models.c.added_at))),
         "captures": _count(db, schema.captures, schema.captures.c.finished_at.is_not(None)),
-        "first_seen": db.scalar(select(func.min(schema.flows.c.first_seen))),
-        "last_seen": db.scalar(select(func.max(schema.flows.c.first_seen))),
+        "first_seen": db.scalar(select(func.min(flows.c.first_seen))),
+        "last_seen": db.scalar(select(func.max(flows.c.first_seen))),
         "flows": sum(by_status.values()),
         **by_status,
         "certified_alerts": _count(db, alerts, alerts.c.certified),
@@ -91,3 +97,11 @@ def _size(db: Connection) -> int:
     else:
         query = "SELECT pg_database_size(current_database())"
     return int(db.exec_driver_sql(query).scalar_one())
+
+
+def _of(db: Connection, capture_ids: Sequence[int]) -> ColumnElement[bool]:
+    """The flows of some captures, found through their period, which has an index."""
+    captures = schema.captures.c
+    span = select(func.min(captures.first_seen), func.max(captures.last_seen))
+    since, until = db.execute(span.where(one_of(captures.capture_id, capture_ids))).one()
+    return flows.c.first_seen.between(since, until) & one_of(flows.c.capture_id, capture_ids)

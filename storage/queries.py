@@ -7,7 +7,18 @@ from ipaddress import IPv4Network, IPv6Network
 from itertools import chain, islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Label, Select, exists, null, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Label,
+    Select,
+    bindparam,
+    exists,
+    null,
+    or_,
+    select,
+)
 
 from storage import schema, views
 from storage.addresses import key_range
@@ -75,6 +86,11 @@ def incidents(db: Connection, wanted: Filter, limit: int | None = None) -> Itera
     return _rows(db, [query.where(view.c.severity == level) for level in SEVERITIES], limit)
 
 
+def one_of(field: ColumnElement[int], numbers: Sequence[int]) -> ColumnElement[bool]:
+    """`field IN numbers`, written out, because a statement can have only so many parameters."""
+    return field.in_(bindparam(None, list(numbers), field.type, expanding=True, literal_execute=True))
+
+
 def _flow_query(view: FromClause, wanted: Filter) -> Query:
     query = select(view, *(_seen_by_others(view, name) for name in _SEEN_BY_OTHERS))
     query = query.where(*_choices(view, wanted), *_endpoints(view, wanted))
@@ -101,7 +117,7 @@ def _choices(view: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
     if wanted.sensors:
         conditions.append(view.c.sensor.in_(wanted.sensors))
     if wanted.incident_ids:
-        conditions.append(view.c.incident_id.in_(wanted.incident_ids))
+        conditions.append(one_of(view.c.incident_id, wanted.incident_ids))
     return conditions
 
 

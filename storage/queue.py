@@ -11,9 +11,8 @@ from sqlalchemy import ColumnElement, Connection, case, exists, func, insert, li
 
 from storage import bulk
 from storage.engines import is_sqlite
-from storage.schema import flows, models, queue
+from storage.schema import NORMAL, flows, models, queue
 
-NORMAL = "Normal"
 ALERTS, OTHERS = 0, 1
 
 

@@ -26,6 +26,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeEngine
 
+NORMAL = "Normal"  # The one class that is no attack.
+
 
 class Time(TypeDecorator[datetime]):
     """A moment in UTC. SQLite holds it as text that sorts, spelled as its own date functions spell it."""

@@ -5,6 +5,7 @@ Commands import heavy libraries inside their bodies, so that a query never waits
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,14 +15,21 @@ import typer
 
 from certifier.errors import CertifierError
 from extractors.errors import ExtractionError
-from sensor.cli import extraction
+from sensor.cli import db, extraction, ingest, lists, show
 from sensor.cli.output import remark
 from sensor.errors import SensorError
 from sensor.settings import CONFIG_VARIABLE
 from storage.errors import StoreError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(ingest.app)
+app.add_typer(lists.app)
+app.add_typer(show.app)
+app.add_typer(db.app)
 app.add_typer(extraction.app)
+
+# A database URL that was typed where a file belongs would be repeated in the error.
+_PASSWORD = re.compile(r"(?<=password=)\S+|(?<=:)(?!/)(?!password@)\S+(?=@)")
 
 
 def _print_version(wanted: bool) -> None:
@@ -60,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (CertifierError, ExtractionError, SensorError, StoreError, OSError) as error:
-        remark(f"flowcert: {_one_line(error)}")
+        remark(f"flowcert: {_PASSWORD.sub('***', _one_line(error))}")
         sys.exit(1)
 
 

@@ -53,7 +53,7 @@ class RuleClassifier:
         return np.eye(len(CLASSES), dtype=np.float32)[classes]
 
 
-def rule_model(folder=Path("rules"), version=0, **settings):
+def rule_model(folder=Path("unsaved"), version=0, **settings):
     size = Axis(name="fwd_bytes", unit="bytes", log=True, low=0, whole=True, noise=SIGMA, moved=True)
     spec = ModelSpec(
         format=FORMAT,
@@ -98,8 +98,6 @@ def flows(count, kind="probe", *, at=0.0, every=0.01, **fields):
     for feature in PROFILES["sensor"].features:
         if feature.name not in batch.columns:
             batch = batch.with_columns(pl.lit((*feature.categories, 0)[0]).alias(feature.name))
-        if feature.categories:
-            batch = batch.cast({feature.name: pl.Enum(feature.categories)})
     return batch
 
 

@@ -5,11 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+from extractors.profiles import PROFILES
 from storage import captures, packing
 from storage import flows as stored_flows
 from storage.addresses import address_key, key_range
 from storage.flow_ids import FlowIds
-from tests.sensor.factories import add, flows, sql
+from tests.sensor.factories import START, add, flows, sql
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 
@@ -49,16 +50,20 @@ def test_stored_features_come_back_exactly(store):
     with store.read() as db:
         ids = FlowIds("default", "sensor")(batch)
         back = stored_flows.features(db, ids).sort("flow_id").drop("flow_id")
-    assert_frame_equal(back, batch.select(back.columns), check_exact=True)
+    assert back.rows() == batch.select(PROFILES["sensor"].names).rows()
 
 
 def test_a_capture_is_known_by_its_content(store):
     with store.write() as db:
-        first = captures.register(db, "a", "sensor", "/x/caf\udce9.pcap", "hash")
-        captures.finish(db, first.capture_id, 0, None, None)
-        assert captures.register(db, "a", "sensor", "/y/copy.pcap", "hash") == (first.capture_id, True)
-        assert not captures.register(db, "b", "sensor", "/y/copy.pcap", "hash").finished
-    assert sql(store, "SELECT path FROM captures WHERE sensor = 'a'") == [("/x/caf\\xe9.pcap",)]
+        identity = captures.Identity("a", "sensor", "hash")
+        first = captures.register(db, identity, "/x/caf\udce9.pcap")
+        assert captures.register(db, identity, "/y/copy.pcap") == first
+        assert captures.find(db, identity, finished=True) is None
+        piped = captures.register(db, identity._replace(sha256=None), "standard input")
+        assert captures.finish(db, piped, identity, 1, START, START) == first
+        assert captures.find(db, identity, finished=True) == first
+        assert captures.find(db, identity._replace(sensor="b")) is None
+    assert sql(store, "SELECT path FROM captures") == [("/x/caf\\xe9.pcap",)]
 
 
 def test_text_from_the_wire_is_stored_as_text(store):
