@@ -33,7 +33,8 @@ class Network:
             self._scratch = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix=self._name)))
             self._scratch.chmod(0o755)
             self._add_namespace(self._name)
-            _configure(self._name, "link add name switch type bridge", "link set switch up")
+            # A snooping bridge would send IGMP reports of its own.
+            _configure(self._name, "link add name switch type bridge mcast_snooping 0", "link set switch up")
             self._cleanup = self._cleanup.pop_all()
         return self
 

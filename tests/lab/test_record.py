@@ -39,6 +39,7 @@ def test_a_recording_keeps_lengths_but_no_payload_and_a_failed_one_is_left_out(t
     [row] = csv.DictReader((tmp_path / "manifest.csv").read_text().splitlines())
     assert [path.name for path in tmp_path.glob("*.xz")] == [row["file"]]
     packets = rdpcap(io.BytesIO(lzma.decompress((tmp_path / row["file"]).read_bytes())))
+    assert {packet[IP].src for packet in packets} == {"10.0.0.1", "10.0.0.2"}
     assert all(packet.wirelen == 14 + packet[IP].len <= 1514 for packet in packets)
     assert not any(packet[layer].payload for layer in (TCP, UDP) for packet in packets[layer])
     assert [packet[UDP].len for packet in packets[UDP]] == [8 + 300]
