@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
-from extractors.flows.flow import ENDS, EVICTED, FLOW
-from extractors.flows.surroundings import Surroundings, joined
+from extractors.flows.flow import ENDS, EVICTED
+from extractors.flows.statistics import Statistics
+from extractors.flows.surroundings import Surroundings
 from extractors.flows.tracker import CAPACITY, Tracker
 from extractors.flows.view import Column, Flows
 from extractors.frames import LAST_TIME_US, Frames
@@ -14,6 +15,7 @@ from extractors.packets.packet import ACK, SKIP_REASONS
 from extractors.profiles import find_profile
 from extractors.profiles.context import CONTEXT_FEATURES
 from extractors.profiles.feature import Feature
+from extractors.profiles.rules import Rules
 from extractors.report import Report
 from extractors.words import Records
 
@@ -27,18 +29,17 @@ class FlowMeter:
         self.profile = find_profile(profile)
         self.community_seed = community_seed
         self.report = Report()
-        self._decoder = Decoder(corrects=True)
-        self._tracker = Tracker(self.profile.rules, max_flows)
-        self._surroundings = Surroundings()
-        self._ended: list[Records] = []
-        self._opened: list[Records] = []
+        rules = self.profile.rules
+        self._decoder = Decoder(rules)
+        self._tracker = Tracker(rules, max_flows)
+        self._details = Surroundings() if rules is Rules.SENSOR else Statistics(rules, max_flows)
         self._source = 0
         self._finished = False
 
     @property
     def backlog(self) -> int:
         """How many flows have ended since the last `take`."""
-        return sum(map(len, self._ended))
+        return self._details.backlog
 
     def feed(self, frames: Frames, source: int = 0) -> None:
         """Add frames. Flows that begin in them get `source` as their `input`."""
@@ -57,10 +58,11 @@ class FlowMeter:
 
     def take(self) -> pl.DataFrame:
         """Return the flows that have ended and whose features are final."""
-        ended, opened = (joined([np.empty(0, FLOW), *parts]) for parts in (self._ended, self._opened))
-        self._ended, self._opened = [], []
-        until = None if self._finished else self._tracker.opened_until
-        flows = Flows(*self._surroundings.join(ended, opened, until))
+        flows = self._details.take(None if self._finished else self._tracker.opened_until)
+        if self.profile.rules is Rules.CIC:
+            kept = flows["packets"].sum(axis=1) > 1
+            self.report.lone_packets += len(flows) - int(kept.sum())
+            flows = Flows(np.compress(kept, flows.records), np.compress(kept, flows.details))
         self._update_report(flows)
         columns = identity_columns(flows, self.community_seed)
         for feature in self.profile.features:
@@ -69,9 +71,7 @@ class FlowMeter:
         return pl.DataFrame({**columns, "end_reason": pl.Series(ENDS).gather(flows["end"])})
 
     def _track(self, packets: Records, until_us: int = -1, last: bool = False) -> None:
-        tracked = self._tracker.track(packets, self._source, until_us, last)
-        self._ended.append(joined([tracked.ended]))
-        self._opened.append(joined([tracked.opened]))
+        self._details.follow(packets, self._tracker.track(packets, self._source, until_us, last))
 
     def _update_report(self, flows: Flows) -> None:
         report = self.report
@@ -84,7 +84,8 @@ class FlowMeter:
         report.evicted_flows += int((flows["end"] == EVICTED).sum())
         report.late_packets = self._tracker.total("late_packets")
         report.clock_jumps = self._tracker.total("clock_jumps")
-        report.context_dropped = self._surroundings.context.dropped
+        if isinstance(self._details, Surroundings):
+            report.context_dropped = self._details.context.dropped
         for reason, words in SKIP_REASONS.items():
             if count := int(self._decoder.state.skipped[reason]):
                 report.skipped[words] = count
@@ -92,7 +93,6 @@ class FlowMeter:
 
 def _column(feature: Feature, flows: Flows) -> pl.Series | Column:
     if feature.compute is None:
-        assert flows.details is not None
         return flows.details[:, CONTEXT_FEATURES.index(feature)]
     values = feature.compute(flows)
     if feature.categories:

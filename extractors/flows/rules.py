@@ -6,11 +6,10 @@ from extractors.compiled import Record, inner
 from extractors.flows.flow import CLOSED, EVICTED, IDLE, MAX_AGE, MAX_AGE_S, PORT_REUSED, SECOND
 from extractors.flows.table import memory_of
 from extractors.packets.packet import ACK, FIN, RST, SYN, TCP, UDP
-from extractors.profiles.rules import Rules
+from extractors.profiles.rules import CIC, SENSOR, ZEEK
 from extractors.services import PORT_RANKS
 from extractors.words import Records
 
-SENSOR, ZEEK, CIC = (int(rules) for rules in Rules)
 GOES_ON = -1
 
 _MAX_AGE = MAX_AGE_S * SECOND

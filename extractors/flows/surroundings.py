@@ -1,10 +1,11 @@
 """Holds ended flows until their host context is final, and context until its flow has ended."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from extractors.context import OPENING, HostContext
 from extractors.flows.flow import FLOW
+from extractors.flows.pile import Pile
+from extractors.flows.tracker import Tracked
 from extractors.flows.view import Flows
 from extractors.profiles.context import CONTEXT_FEATURES
 from extractors.words import Records
@@ -17,28 +18,33 @@ class Surroundings:
 
     def __init__(self) -> None:
         self.context = HostContext()
-        self.waiting = np.empty(0, FLOW)
-        self.serials = np.empty(0, np.int64)
-        self.rows = np.empty((0, len(CONTEXT_FEATURES)))
-        self.closed = np.zeros(1, np.int64)
+        self.backlog = 0
+        self._opened = Pile(FLOW)
+        self._ended = Pile(FLOW)
+        self._rows = np.empty((0, len(CONTEXT_FEATURES)))
+        self._serials = np.empty(0, np.int64)  # Of the flows that those rows belong to.
+        self._closed = 0  # How many flows' context is final.
 
-    def join(self, ended: Records, opened: Records, until: int | None) -> tuple[Records, NDArray[np.float64]]:
-        """Return the flows that are ready, in order, and their context. No `until` means the end."""
-        rows = self.context.push(_openings(Flows(opened)), np.iinfo(np.int64).max if until is None else until)
-        serials = np.concatenate([self.serials, self.closed[0] + np.arange(len(rows))])
-        self.closed += len(rows)
-        rows = np.concatenate([self.rows, rows])
-        waiting = joined([self.waiting, ended])
-        unready = np.flatnonzero(waiting["serial"] >= self.closed[0])
-        ready, self.waiting = np.split(waiting, [unready[0] if len(unready) else len(waiting)])
+    def follow(self, _packets: Records, tracked: Tracked) -> None:
+        self._opened.add(tracked.opened)
+        self._ended.add(tracked.ended)
+        self.backlog += len(tracked.ended)
+
+    def take(self, until: int | None) -> Flows:
+        """Return the flows that are ready, in the order in which they ended. No `until` means all."""
+        openings = _openings(Flows(self._opened.take()))
+        rows = self.context.push(openings, np.iinfo(np.int64).max if until is None else until)
+        serials = np.concatenate([self._serials, self._closed + np.arange(len(rows))])
+        self._closed += len(rows)
+        rows = np.concatenate([self._rows, rows])
+        ended = self._ended.take()
+        unready = np.flatnonzero(ended["serial"] >= self._closed)
+        ready, waiting = np.split(ended, [unready[0] if len(unready) else len(ended)])
+        self._ended.add(waiting)
+        self.backlog = 0
         places = np.searchsorted(serials, ready["serial"])
-        self.serials, self.rows = np.delete(serials, places), np.delete(rows, places, axis=0)
-        return ready, rows[places]
-
-
-def joined(parts: list[Records]) -> Records:
-    """Concatenate records as raw bytes. NumPy would copy them field by field."""
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+        self._serials, self._rows = np.delete(serials, places), np.delete(rows, places, axis=0)
+        return Flows(ready, rows[places])
 
 
 def _openings(flows: Flows) -> Records:

@@ -25,9 +25,7 @@ from extractors.flows.flow import (
     SILENT,
 )
 from extractors.flows.rules import (
-    CIC,
     GOES_ON,
-    SENSOR,
     ends_before,
     orient,
     reconsider_direction,
@@ -36,7 +34,7 @@ from extractors.flows.rules import (
 )
 from extractors.flows.table import Key, Table, find, insert, key_of_packet, release, unlink
 from extractors.packets.packet import ACK, FIN, RST, SYN, TCP
-from extractors.profiles.rules import Rules
+from extractors.profiles.rules import CIC, SENSOR, Rules
 from extractors.words import Records
 
 CAPACITY = 1 << 18

@@ -1,6 +1,6 @@
 """A batch of ended flows, as a feature's formula sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,21 +15,24 @@ class Flows:
     """The tracker's records, and whatever the profile keeps beside them, a row for each flow."""
 
     records: NDArray[np.void]
-    details: Column | None = None
+    details: Column = field(default_factory=lambda: np.empty(0))  # Tallies, or rows of host context.
 
     def __len__(self) -> int:
         return len(self.records)
 
-    def __getitem__(self, field: str) -> Column:
-        return self.records[field]
+    def __getitem__(self, name: str) -> Column:
+        return self.records[name]
 
-    def fwd(self, field: str) -> Column:
+    def fwd(self, name: str) -> Column:
         """A field's value for the initiator."""
-        return np.where(self._reversed, self[field][:, 1], self[field][:, 0])
+        return np.where(self._reversed, self[name][:, 1], self[name][:, 0])
 
-    def bwd(self, field: str) -> Column:
+    def bwd(self, name: str) -> Column:
         """A field's value for the responder."""
-        return np.where(self._reversed, self[field][:, 0], self[field][:, 1])
+        return np.where(self._reversed, self[name][:, 0], self[name][:, 1])
+
+    def tally(self, name: str) -> Column:
+        return self.details[name]
 
     @cached_property
     def _reversed(self) -> Column:

@@ -18,7 +18,9 @@ from extractors.packets.headers import (
     skip_extensions,
 )
 from extractors.packets.links import ip_in_frame, ip_in_tunnel
-from extractors.packets.packet import COPY, INCOMPLETE, PACKET, SKIP_REASONS
+from extractors.packets.packet import COPY, INCOMPLETE, NOT_IN_PROFILE, PACKET, SKIP_REASONS, UDP
+from extractors.packets.tools import as_cic_sees, as_zeek_sees
+from extractors.profiles.rules import CIC, SENSOR, ZEEK, Rules
 from extractors.words import Bytes, Records
 
 _TOTALS = np.dtype([(name, "i8") for name in ("written", "mirroring", "datagrams_begun", "datagrams_ended")])
@@ -33,10 +35,10 @@ class State(NamedTuple):
 
 
 class Decoder:
-    """With `corrects`, it drops mirrored copies, and keeps incomplete datagrams and ICMP's quotes."""
+    """Under the sensor's rules it drops mirrored copies, and keeps ICMP's quotes and stray fragments."""
 
-    def __init__(self, corrects: bool) -> None:
-        self._corrects = corrects
+    def __init__(self, rules: Rules) -> None:
+        self._rules = int(rules)
         self.state = State(
             np.zeros(1, _TOTALS),
             np.zeros(len(SKIP_REASONS), np.int64),
@@ -47,17 +49,22 @@ class Decoder:
     def decode(self, frames: Frames, until_us: int = -1) -> Records:
         """Return the packets. If time has moved on to `until_us`, give up on older fragments."""
         packets = np.empty(2 * (len(frames.records) + DATAGRAMS + 1), PACKET)
-        return packets[: _decode(frames.data, frames.records, until_us, self._corrects, self.state, packets)]
+        count = _decode(frames.data, frames.records, until_us, self._rules, self.state, packets)
+        packets = packets[:count]
+        if self._rules == ZEEK:
+            packets = as_zeek_sees(packets)
+            self.state.skipped[NOT_IN_PROFILE] += count - len(packets)
+        return as_cic_sees(packets) if self._rules == CIC else packets
 
 
 @kernel
-def _decode(data: Bytes, frames: Records, until_us: int, corrects: bool, state: State, out: Records) -> int:
+def _decode(data: Bytes, frames: Records, until_us: int, rules: int, state: State, out: Records) -> int:
     totals: Record = state.totals[0]
     totals.written = 0
     for index in range(len(frames) + (until_us >= 0)):
         now = frames[index]["time_us"] if index < len(frames) else until_us
         if totals.datagrams_ended < totals.datagrams_begun:
-            _give_up_on_old_fragments(now, corrects, state, out)
+            _give_up_on_old_fragments(now, rules, state, out)
         if index == len(frames):
             break
         frame: Record = frames[index]
@@ -68,26 +75,28 @@ def _decode(data: Bytes, frames: Records, until_us: int, corrects: bool, state: 
         if at >= 0:
             at = read_ip(data, at, end, frame.start + max(frame.wire_length, frame.captured), packet)
         if at >= 0:
-            at = _innermost(data, at, end, packet)
-        if at >= 0 and corrects and is_copy(data, at, end, packet, state.sightings, totals):
+            at = _innermost(data, at, end, rules, packet)
+        if at >= 0 and rules == SENSOR and is_copy(data, at, end, packet, state.sightings, totals):
             at = COPY
         if at < 0:
             state.skipped[at] += 1
-        elif not is_fragment(packet):
-            _write(data, at, end, corrects, totals, state.skipped, out)
+        elif rules == CIC or not is_fragment(packet):
+            if packet.fragment_offset:  # CICFlowMeter takes each fragment by itself.
+                packet.protocol = 0
+            _write(data, at, end, rules, totals, state.skipped, out)
         else:
             place = add_fragment(data, at, end, packet, state.datagrams, totals)
             if place >= 0:
-                _write_datagram(place, corrects, state, out)
+                _write_datagram(place, rules, state, out)
     return int(totals.written)
 
 
 @inner
-def _innermost(data: Bytes, at: int, end: int, packet: Record) -> int:
+def _innermost(data: Bytes, at: int, end: int, rules: int, packet: Record) -> int:
     """Go into tunnels for as long as they hold IP, and return where the last body starts."""
     for _ in range(_MOST_TUNNELS):
         at = skip_extensions(data, at, end, packet)
-        if at < 0 or is_fragment(packet):
+        if at < 0 or is_fragment(packet) or (rules == CIC and packet.protocol == UDP):
             break
         inside = ip_in_tunnel(data, at, end, packet)
         body = read_ip(data, inside, end, at + packet.length, packet) if inside >= 0 else inside
@@ -99,7 +108,7 @@ def _innermost(data: Bytes, at: int, end: int, packet: Record) -> int:
 
 @inner
 def _write(
-    data: Bytes, at: int, end: int, corrects: bool, totals: Record, skipped: NDArray[np.int64], out: Records
+    data: Bytes, at: int, end: int, rules: int, totals: Record, skipped: NDArray[np.int64], out: Records
 ) -> None:
     packet: Record = out[totals.written]
     at = read_transport(data, at, end, packet)
@@ -107,26 +116,26 @@ def _write(
         skipped[at] += packet.pieces
         return
     totals.written += 1
-    if corrects and packet.one_way and read_quote(data, at, end, packet, out[totals.written]):
+    if rules == SENSOR and packet.one_way and read_quote(data, at, end, packet, out[totals.written]):
         totals.written += 1
 
 
 @inner
-def _write_datagram(place: int, corrects: bool, state: State, out: Records) -> None:
+def _write_datagram(place: int, rules: int, state: State, out: Records) -> None:
     totals: Record = state.totals[0]
     head, known = state.datagrams.heads[place], close_datagram(state.datagrams, place)
     out[totals.written] = state.datagrams.packets[place]
     packet: Record = out[totals.written]
-    at = _innermost(head, 0, known, packet)
+    at = _innermost(head, 0, known, rules, packet)
     if at >= 0 and not packet.fragment_offset and read_transport(head, at, known, packet) >= 0:
-        _write(head, at, known, corrects, totals, state.skipped, out)
+        _write(head, at, known, rules, totals, state.skipped, out)
     else:  # Its ports are unknown, but a flood of fragments must not vanish.
         clear_transport(packet)
         totals.written += 1
 
 
 @inner
-def _give_up_on_old_fragments(now: int, corrects: bool, state: State, out: Records) -> None:
+def _give_up_on_old_fragments(now: int, rules: int, state: State, out: Records) -> None:
     totals: Record = state.totals[0]
     while totals.datagrams_ended < totals.datagrams_begun:
         place = totals.datagrams_ended % DATAGRAMS
@@ -135,8 +144,8 @@ def _give_up_on_old_fragments(now: int, corrects: bool, state: State, out: Recor
             has_room = totals.datagrams_begun - totals.datagrams_ended < DATAGRAMS
             if has_room and abs(now - waiting.time_us) <= PATIENCE_US:
                 return
-            if corrects:
-                _write_datagram(place, corrects, state, out)
+            if rules == SENSOR:
+                _write_datagram(place, rules, state, out)
             else:
                 close_datagram(state.datagrams, place)
                 state.skipped[INCOMPLETE] += waiting.pieces

@@ -94,4 +94,4 @@ def _ip_behind(data: Bytes, at: int, end: int, ethertype: int) -> int:
             ethertype, at = be16(data, at + 6), at + 8
         else:
             return NOT_IP
-    return CUT
+    return CUT if ethertype in (_IPV4, _IPV6, _ETHERNET) else NOT_IP

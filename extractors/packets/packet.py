@@ -11,6 +11,7 @@ PACKET = np.dtype(
         ("dst_low", "i8"),
         ("length", "i8"),  # From the transport header on, by the IP header's word.
         ("payload", "i8"),
+        ("captured", "i4"),  # Bytes in the frame after the transport header.
         ("sequence", "u4"),
         ("ip_id", "u4"),
         ("pieces", "i4"),  # How many fragments it came in.
@@ -42,5 +43,5 @@ SKIP_REASONS = {
     MALFORMED: "malformed headers",
     COPY: "duplicates, as from a mirror port",
     INCOMPLETE: "fragments of incomplete datagrams",
-    NOT_IN_PROFILE: "a link type or protocol that this profile's original tool does not read",
+    NOT_IN_PROFILE: "a protocol for which Zeek has no flows",
 }

@@ -9,3 +9,6 @@ class Rules(IntEnum):
     SENSOR = 0
     ZEEK = 1
     CIC = 2
+
+
+SENSOR, ZEEK, CIC = map(int, Rules)  # For compiled code.

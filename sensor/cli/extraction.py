@@ -36,13 +36,15 @@ def extract(
 ) -> None:
     """Write a table of the flows in captures, with their features."""
     from extractors.extraction import Extraction
-    from extractors.writing import write_table
+    from extractors.layouts import laid_out
+    from extractors.writing import format_of, write_table
     from sensor.cli.progress import progress_bar
 
     settings = load_settings(community_seed=community_seed)
+    suffix = format_of(output)
     extraction = Extraction(captures, profile, engine, settings.community_seed)
     with progress_bar("Reading", extraction.total_bytes, in_bytes=True) as extraction.on_progress:
-        write_table(extraction, output)
+        write_table((laid_out(batch, extraction.profile, suffix) for batch in extraction), output)
     for note in extraction.report.notes():
         remark(note)
 
