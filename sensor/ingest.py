@@ -32,7 +32,9 @@ def open_inputs(paths: Sequence[Path], chosen: ChosenModel, engine: str = "nativ
 
 def pass_over_known(store: Store, chosen: ChosenModel, extraction: Extraction) -> Ingested:
     """Take out of an extraction the files that are stored already, or named twice, under any name."""
-    result, fresh, seen = Ingested(), [], set()
+    result = Ingested()
+    fresh: list[Input] = []
+    seen: set[str] = set()
     identities = [_identity(chosen, source) for source in extraction.inputs]
     with store.read() as db:
         for source, identity in zip(extraction.inputs, identities, strict=True):

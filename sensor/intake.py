@@ -59,8 +59,12 @@ class Intake:
             direction=direction(self._settings.home_networks),
             answered=_answered(batch),
         )
-        kinds = {each.name: pl.Enum(each.categories) for each in self._profile.features if each.categories}
-        parts = batch.cast(kinds).sort("flow_id").iter_slices(_FLOWS_A_TRANSACTION)
+        coded = [
+            pl.col(each.name).cast(pl.Enum(each.categories))
+            for each in self._profile.features
+            if each.categories
+        ]
+        parts = batch.with_columns(coded).sort("flow_id").iter_slices(_FLOWS_A_TRANSACTION)
         return [PackedFlows.of(part, self._profile.names) for part in parts]
 
     def write(self, db: Connection, part: PackedFlows) -> int:

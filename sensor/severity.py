@@ -43,5 +43,5 @@ def severity() -> pl.Expr:
 
 
 def _at_home(key: pl.Expr, home_networks: Networks) -> pl.Expr:
-    ranges = (key.is_between(*map(pl.lit, key_range(network))) for network in home_networks)
+    ranges = (key.is_between(pl.lit(low), pl.lit(high)) for low, high in map(key_range, home_networks))
     return pl.any_horizontal(pl.lit(False), *ranges)

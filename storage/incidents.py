@@ -51,9 +51,9 @@ def _next_revision(db: Connection) -> dict[str, Any]:
 
 
 def _span(db: Connection, incident_id: int) -> dict[str, datetime | None]:
+    fields = schema.alerts.c
     # One aggregate a query, so that each reads one end of an index.
-    ends = {"first_seen": func.min, "last_seen": func.max}
+    ends = {"first_seen": func.min(fields.first_seen), "last_seen": func.max(fields.last_seen)}
     return {
-        name: db.scalar(select(end(schema.alerts.c[name])).where(schema.alerts.c.incident_id == incident_id))
-        for name, end in ends.items()
+        name: db.scalar(select(end).where(fields.incident_id == incident_id)) for name, end in ends.items()
     }

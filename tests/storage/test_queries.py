@@ -1,11 +1,16 @@
+import os
+import re
+import shutil
+import subprocess
 from datetime import timedelta, timezone
 from ipaddress import ip_network
+from pathlib import Path
 
 import pytest
 
 from storage import details, queries
 from storage.queries import Filter
-from tests.sensor.factories import START, add, certify, flows, sql
+from tests.sensor.factories import START, add, certify, flows
 
 NOON_IN_DELHI = START.astimezone(timezone(timedelta(hours=5.5)))
 
@@ -83,8 +88,15 @@ def test_the_overview_counts(filled):
     assert state["first_seen"] == START
 
 
-def test_time_and_cidr_ranges_in_plain_sql(filled):
-    minute = "first_seen >= '2026-03-01 12:01:00' AND first_seen < '2026-03-01 12:02:00'"
-    network = "src_key BETWEEN '010.000.000.000' AND '010.000.000.127'"
-    assert sql(filled, f"SELECT count(*) FROM verdicts WHERE {minute}") == [(11,)]
-    assert sql(filled, f"SELECT DISTINCT src_ip FROM verdicts WHERE {network}") == [("10.0.0.20",)]
+@pytest.mark.skipif(not shutil.which("sqlite3"), reason="the sqlite3 client is not installed")
+def test_the_sql_in_the_docs_runs_in_a_plain_client(filled, db):
+    page = (Path(__file__).parents[2] / "docs/store.md").read_text()
+    client = ["sqlite3", db] if filled.location.path else ["psql", "--no-psqlrc", "-At", db, "--command"]
+    period, network, ipv6, poll = (
+        subprocess.check_output([*client, query], text=True, env=os.environ | {"PGTZ": "UTC"}).split()
+        for query in re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
+    )
+    assert sorted(period) == ["CredentialAccess|11", "Probe|10"]
+    assert network == ["10.0.0.20|2"]
+    assert [row.partition("|")[2] for row in ipv6] == ["2001:db8::5"] * 3
+    assert [row.partition("|")[2] for row in poll] == ["1|certified", "2|certified"]

@@ -152,8 +152,11 @@ def test_only_upgrade_migrates_and_it_backs_up_first(store, db, next_release, tm
     assert upgrade(store, backup) == backup
     with Store.open(db) as upgraded:
         assert sql(upgraded, "SELECT count(*) FROM verdicts") == [(3,)]
-    dump = ["sqlite3", backup, ".dump"] if store.location.path else ["pg_restore", "--file=-", backup]
-    copied = subprocess.run(dump, capture_output=True, text=True, check=True).stdout
+    if store.location.path:
+        with closing(sqlite3.connect(backup)) as copy:
+            copied = "".join(copy.iterdump())
+    else:
+        copied = subprocess.check_output(["pg_restore", "--file=-", backup], text=True)
     assert "10.0.0.9" in copied
     assert "note" not in copied
 

@@ -1,0 +1,1 @@
+"""Timings of flowcert beside its peers. Run each as `python -m benchmarks.NAME`."""
