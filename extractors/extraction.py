@@ -1,15 +1,20 @@
 """Captures in, batches of flows out."""
 
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from os import PathLike
 
 import polars as pl
 
-from extractors.captures.inputs import find_inputs
-from extractors.engines import native
+from extractors.captures.inputs import Input, find_inputs
+from extractors.engines.applications import Applications
+from extractors.engines.native import start_of
+from extractors.errors import ExtractionError
 from extractors.flows.tracker import CAPACITY
+from extractors.frames import Frames
 from extractors.meter import FlowMeter
 
+ENGINES = ("native", "nfstream", "scapy")
 BATCH_FLOWS = 1 << 15
 
 
@@ -29,13 +34,16 @@ class Extraction:
         on_progress: Callable[[int], None] | None = None,
         max_flows: int = CAPACITY,
     ) -> None:
+        if engine not in ENGINES:
+            raise ExtractionError(f"there is no engine {engine!r}: choose from {', '.join(ENGINES)}")
+        self._read: Callable[[Input], Iterator[Frames]] = import_module(f"extractors.engines.{engine}").read
+        self._applications = Applications() if engine == "nfstream" else None
         self._meter = FlowMeter(profile, community_seed, max_flows)
         self.profile = self._meter.profile
         self.report = self._meter.report
         self.on_progress = on_progress
-        self.inputs, others = find_inputs(
-            [paths] if isinstance(paths, str | PathLike) else paths, native.start_of
-        )
+        self.inputs, others = find_inputs([paths] if isinstance(paths, str | PathLike) else paths, start_of)
+        self.report.other_files = list(map(str, others))
 
     @property
     def total_bytes(self) -> int | None:
@@ -44,20 +52,33 @@ class Extraction:
         return None if None in sizes else sum(filter(None, sizes))
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        meter, done = self._meter, 0
+        done = 0
         for index, source in enumerate(self.inputs):
-            for frames in native.read(source):
+            for frames in self._read(source):
+                frames = self._applications.sift(frames) if self._applications else frames
                 source.count(frames)
-                meter.feed(frames, index)
+                self._meter.feed(frames, index)
                 if self.on_progress:
                     self.on_progress(done + source.bytes_read)
-                if meter.backlog >= BATCH_FLOWS and len(batch := meter.take()):
+                if self._meter.backlog >= BATCH_FLOWS and len(batch := self._take()):
                     yield batch
             done += source.bytes_read
-            if source.problem:
-                self.report.problems.append(
-                    f"{source.name} {source.problem}; kept its {source.frames:,} whole frames."
-                )
-        meter.finish()
-        if len(batch := meter.take()) or not self.report.flows:
+            self._report_on(source)
+        self._meter.finish()
+        if len(batch := self._take()) or not self.report.flows:
             yield batch
+
+    def _take(self) -> pl.DataFrame:
+        flows = self._meter.take()
+        return self._applications.label(flows) if self._applications else flows
+
+    def _report_on(self, source: Input) -> None:
+        source.frames += source.unread.total()
+        self.report.frames += source.unread.total()
+        self.report.skipped += source.unread
+        if source.problem:
+            self.report.problems.append(
+                f"{source.name} {source.problem}. The whole frames before that are kept."
+            )
+        if source.remark:
+            self.report.problems.append(f"{source.name} {source.remark}.")

@@ -1,8 +1,13 @@
 """Frames in, feature tables out. It does no I/O and is handed its clock."""
 
+import json
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
+from extractors.checkpoint import pack, unpack
+from extractors.errors import ExtractionError
 from extractors.flows.flow import ENDS, EVICTED
 from extractors.flows.statistics import Statistics
 from extractors.flows.surroundings import Surroundings
@@ -11,7 +16,8 @@ from extractors.flows.view import Column, Flows
 from extractors.frames import LAST_TIME_US, Frames
 from extractors.identity import identity_columns
 from extractors.packets.decoder import Decoder
-from extractors.packets.packet import ACK, SKIP_REASONS
+from extractors.packets.links import LINK_TYPES
+from extractors.packets.packet import ACK, SKIP_REASONS, UNKNOWN_LINK
 from extractors.profiles import find_profile
 from extractors.profiles.context import CONTEXT_FEATURES
 from extractors.profiles.feature import Feature
@@ -45,7 +51,11 @@ class FlowMeter:
         """Add frames. Flows that begin in them get `source` as their `input`."""
         self._source = source
         self.report.frames += len(frames.records)
+        unknown = self._decoder.state.skipped[UNKNOWN_LINK]
         self._track(self._decoder.decode(frames))
+        if self._decoder.state.skipped[UNKNOWN_LINK] > unknown:
+            links = {*self.report.unsupported_links, *np.unique(frames.records["link_type"]).tolist()}
+            self.report.unsupported_links = sorted(links - set(LINK_TYPES))
 
     def advance(self, now_us: int) -> None:
         """Let time pass on a quiet link: no frame from before `now_us` is still to come."""
@@ -69,6 +79,27 @@ class FlowMeter:
             if feature.name not in columns:
                 columns[feature.name] = _column(feature, flows)
         return pl.DataFrame({**columns, "end_reason": pl.Series(ENDS).gather(flows["end"])})
+
+    def checkpoint(self) -> bytes:
+        """All that `restore` needs to go on from here, flows not yet taken included."""
+        report = np.frombuffer(json.dumps(vars(self.report)).encode(), np.uint8)
+        return pack([report, *self._tables(), *self._details.held])
+
+    def restore(self, checkpoint: bytes) -> None:
+        """Go on from a checkpoint of a meter with the same profile and `max_flows`."""
+        tables = self._tables()
+        report, *saved = unpack(checkpoint, [np.empty(0, np.uint8), *tables, *self._details.held])
+        if any(table.shape != other.shape for table, other in zip(tables, saved, strict=False)):
+            raise ExtractionError("the checkpoint is of a flow table of another size")
+        for table in tables:
+            table.view(np.uint8)[:] = saved.pop(0).view(np.uint8)
+        self._details.held = saved
+        vars(self.report).update(json.loads(report.tobytes()))
+        self.report.skipped = Counter(self.report.skipped)
+
+    def _tables(self) -> list[Column]:
+        *decoder, datagrams = self._decoder.state
+        return [*decoder, *datagrams, *self._tracker.state, *self._details.state]
 
     def _track(self, packets: Records, until_us: int = -1, last: bool = False) -> None:
         self._details.follow(packets, self._tracker.track(packets, self._source, until_us, last))

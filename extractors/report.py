@@ -3,13 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from extractors.packets.packet import SKIP_REASONS, UNKNOWN_LINK
+
 
 @dataclass
 class Report:
     frames: int = 0
     flows: int = 0
     skipped: Counter[str] = field(default_factory=Counter)  # Frames, by reason.
-    link_types: list[int] = field(default_factory=list)
+    unsupported_links: list[int] = field(default_factory=list)
     late_packets: int = 0
     clock_jumps: int = 0
     evicted_flows: int = 0
@@ -19,6 +21,7 @@ class Report:
     conversations: int = 0  # TCP flows in which one end acknowledged several times.
     one_sided_conversations: int = 0
     problems: list[str] = field(default_factory=list)
+    other_files: list[str] = field(default_factory=list)  # In the folders, and no readable captures.
 
     @property
     def sees_one_direction(self) -> bool:
@@ -33,9 +36,12 @@ class Report:
             *self.problems,
         ]
         for reason, count in self.skipped.most_common():
-            if "link type" in reason:
-                reason += f" (the input has link type {', '.join(map(str, self.link_types))})"
+            if reason == SKIP_REASONS[UNKNOWN_LINK]:
+                reason += f" {', '.join(map(str, self.unsupported_links))}"
             notes.append(f"Skipped {_counted(count, 'frame')}: {reason}.")
+        if others := self.other_files:
+            names = ", ".join(others[:3]) + (" and more" if len(others) > 3 else "")
+            notes.append(f"Passed over {_counted(len(others), 'file')} with no readable capture: {names}.")
         for count, noun, sentence in (
             (self.lone_packets, "one-packet flow", "Dropped {}, as CICFlowMeter does."),
             (self.late_packets, "packet", "{} came out of time order."),

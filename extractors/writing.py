@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -47,10 +48,12 @@ def _write(batches: Iterator[pl.DataFrame], suffix: str, file: IO[bytes]) -> Non
         _write_parquet(batches, file)
         return
     for index, batch in enumerate(batches):
+        text = BytesIO()  # Polars would turn a closed pipe or a full disk into an error of its own.
         if suffix == ".csv":
-            batch.write_csv(file, include_header=index == 0, datetime_format=_TIME_FORMAT)
+            batch.write_csv(text, include_header=index == 0, datetime_format=_TIME_FORMAT)
         else:
-            batch.with_columns(pl.col(pl.Datetime).dt.strftime(_TIME_FORMAT)).write_ndjson(file)
+            batch.with_columns(pl.col(pl.Datetime).dt.strftime(_TIME_FORMAT)).write_ndjson(text)
+        file.write(text.getbuffer())
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:

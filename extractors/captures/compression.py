@@ -1,6 +1,6 @@
 """Undoes gzip, bzip2, xz, zstd and lz4, known by their first bytes. It is handed the bytes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from importlib import import_module
 from itertools import chain
 from typing import Any
@@ -53,13 +53,13 @@ def _inflate(chunks: Iterable[bytes], begin: Callable[[], Any]) -> Iterator[byte
         raise BrokenCompressionError
 
 
-def _drain(member: Any, chunk: bytes) -> Any:
+def _drain(member: Any, chunk: bytes) -> Generator[bytes, None, bytes]:
     """Yield all that a chunk holds of one member, and return what follows the member's end."""
-    if type(member).__module__.startswith("zstd") or type(member).__module__.startswith("zstandard"):
+    if type(member).__name__ == "ZstdDecompressionObj":
         for at in range(0, len(chunk), _ZSTD_STEP):
             yield member.decompress(chunk[at : at + _ZSTD_STEP])
             if member.eof:
-                return member.unused_data + chunk[at + _ZSTD_STEP :]
+                return bytes(member.unused_data) + chunk[at + _ZSTD_STEP :]
         return b""
     while not member.eof and (piece := member.decompress(chunk, _STEP)):
         yield piece

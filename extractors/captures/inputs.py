@@ -3,6 +3,7 @@
 import hashlib
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -32,6 +33,8 @@ class Input:
     first_seen: datetime | None = None
     last_seen: datetime | None = None
     problem: str | None = None  # Why it could not be read to its end.
+    remark: str | None = None
+    unread: Counter[str] = field(default_factory=Counter)  # Frames that the engine kept back, by reason.
     _streamed: "hashlib._Hash" = field(default_factory=hashlib.sha256, repr=False, compare=False)
 
     @cached_property
@@ -78,6 +81,13 @@ class Input:
             self.first_seen = min(self.first_seen or first, first)
             self.last_seen = max(self.last_seen or last, last)
             self.frames += len(times)
+
+    def stopped_at(self, offset: int, damaged: bool) -> None:
+        """Take note that the record at this place in the content could not be read."""
+        fault = "is damaged at" if damaged else "ends in the middle of the record at"
+        self.problem = f"{fault} byte {offset:,}" + (
+            " of its content, and " + self.problem if self.problem else ""
+        )
 
     def _decompressed(self, chunk_size: int) -> Iterator[bytes]:
         try:

@@ -1,7 +1,9 @@
 """Parses pcap and pcapng, known by their first bytes. It is handed the bytes and does no I/O."""
 
 import struct
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -23,6 +25,13 @@ def is_capture(start: bytes) -> bool:
     return magic == _PCAPNG_MAGIC or any(int.from_bytes(m) in _PCAP_KINDS for m in (magic, magic[::-1]))
 
 
+def starts_capture(ahead: bytes) -> bool:
+    """Whether these twelve bytes, where a record should start, begin another file or section."""
+    return is_capture(ahead) and (
+        ahead[4:8] in (b"\0\2\0\4", b"\2\0\4\0") or ahead[8:12] in (b"\x1a\x2b\x3c\x4d", b"\x4d\x3c\x2b\x1a")
+    )
+
+
 @dataclass
 class CaptureParser:
     """Where a file's reading stands. Plain values: `dataclasses.asdict` is a checkpoint."""
@@ -33,6 +42,19 @@ class CaptureParser:
     pcap: list[int] = field(default_factory=list)  # Link type, ticks in a microsecond, header size.
     interfaces: list[list[int]] = field(default_factory=list)
     time_us: int = 0
+
+    def stream(self, pieces: Iterable[bytes], least: int = 1) -> Generator[Frames, None, int]:
+        """Parse whenever `least` bytes have gathered. Return how many were left unparsed."""
+        pending = bytearray()
+        for piece in chain(pieces, [None]):
+            pending += piece or b""
+            if piece is None or len(pending) >= least:
+                before = self.offset
+                yield self.parse(np.frombuffer(pending, np.uint8))
+                pending = pending[self.offset - before :]
+            if self.damaged:
+                break
+        return len(pending)
 
     def parse(self, data: Bytes) -> Frames:
         """Return the whole frames in `data`, which starts at `offset`, and move `offset` past them."""

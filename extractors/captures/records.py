@@ -14,7 +14,7 @@ NEEDS_MORE, AT_HEADER, DAMAGED = range(3)
 LARGEST_RECORD = 1 << 24
 SECTION_BLOCK, INTERFACE_BLOCK = 0x0A0D0D0A, 1
 _OLD_PACKET_BLOCK, _SIMPLE_PACKET_BLOCK, _PACKET_BLOCK = 2, 3, 6
-_LARGEST_FRAME = 1 << 20
+LARGEST_FRAME = 1 << 20
 
 
 @kernel
@@ -26,7 +26,7 @@ def scan_pcap(
         if _begins_another_file(data, at):
             return count, at, AT_HEADER
         captured = word32(data, at + 8, big_endian)
-        if captured > _LARGEST_FRAME:
+        if captured > LARGEST_FRAME:
             return count, at, DAMAGED
         if at + header + captured > len(data):
             break

@@ -10,14 +10,20 @@ class Pile:
 
     def __init__(self, dtype: np.dtype[np.void]) -> None:
         self._dtype = dtype
-        self.content = bytearray()
+        self._content = bytearray()
 
     def __len__(self) -> int:
-        return len(self.content) // self._dtype.itemsize
+        return len(self._content) // self._dtype.itemsize
 
     def add(self, records: Records) -> None:
-        self.content += records.view(np.uint8).data
+        self._content += records.view(np.uint8).data
+
+    def peek(self) -> Records:
+        return np.frombuffer(bytes(self._content), self._dtype)
+
+    def replace(self, records: Records) -> None:
+        self._content = bytearray(records.view(np.uint8).data)
 
     def take(self) -> Records:
-        content, self.content = self.content, bytearray()
+        content, self._content = self._content, bytearray()
         return np.frombuffer(content, self._dtype)

@@ -51,10 +51,10 @@ def orient(flow: Record, packet: Record, sender: int, memories: Records, rules: 
     elif rules == CIC or packet.flags & (SYN | ACK) != SYN:
         place, key = memory_of(memories, flow)
         memory: Record = memories[place]
-        if memory.key == key and (rules == CIC or abs(packet.time_us - memory.last_us) <= _REMEMBERED):
+        if memory.key == key and (rules == CIC or 0 <= memory.until_us - packet.time_us <= 2 * _REMEMBERED):
             flow.initiator, flow.direction_known = memory.initiator, memory.direction_known
             flow.continued = True
-            memory.key = memory.last_us = 0
+            memory.key = memory.until_us = 0
 
 
 @inner
@@ -115,5 +115,6 @@ def remember(flow: Record, memories: Records, rules: int) -> None:
     if worth_it:
         place, key = memory_of(memories, flow)
         memory: Record = memories[place]
-        memory.key, memory.last_us = key, flow.last_us
+        memory.key = key
+        memory.until_us = flow.last_us + (_IDLE_TCP if flow.end == CLOSED else _REMEMBERED)
         memory.initiator, memory.direction_known = flow.initiator, flow.direction_known

@@ -28,7 +28,7 @@ from extractors.flows.tally import (
     TOTAL,
 )
 from extractors.flows.tracker import Tracked
-from extractors.flows.view import Flows
+from extractors.flows.view import Column, Flows
 from extractors.packets.packet import FIN, RST
 from extractors.profiles.rules import Rules
 from extractors.words import Records
@@ -41,7 +41,7 @@ class Statistics:
 
     def __init__(self, rules: Rules, capacity: int) -> None:
         self._as_zeek = rules is Rules.ZEEK
-        self.state = np.zeros(capacity + 1, TALLY)
+        self.state = (np.zeros(capacity + 1, TALLY),)
         self._ended = Pile(FLOW)
         self._tallies = Pile(TALLY)
 
@@ -49,9 +49,18 @@ class Statistics:
     def backlog(self) -> int:
         return len(self._ended)
 
+    @property
+    def held(self) -> list[Column]:
+        return [self._ended.peek(), self._tallies.peek()]
+
+    @held.setter
+    def held(self, arrays: list[Column]) -> None:
+        self._ended.replace(arrays[0])
+        self._tallies.replace(arrays[1])
+
     def follow(self, packets: Records, tracked: Tracked) -> None:
         ended = np.empty(len(tracked.ended), TALLY)
-        _follow(self.state, packets, tracked.bookings, tracked.departures, self._as_zeek, ended)
+        _follow(self.state[0], packets, tracked.bookings, tracked.departures, self._as_zeek, ended)
         self._ended.add(tracked.ended)
         self._tallies.add(ended)
 

@@ -6,7 +6,7 @@ from extractors.context import OPENING, HostContext
 from extractors.flows.flow import FLOW
 from extractors.flows.pile import Pile
 from extractors.flows.tracker import Tracked
-from extractors.flows.view import Flows
+from extractors.flows.view import Column, Flows
 from extractors.profiles.context import CONTEXT_FEATURES
 from extractors.words import Records
 
@@ -24,6 +24,21 @@ class Surroundings:
         self._rows = np.empty((0, len(CONTEXT_FEATURES)))
         self._serials = np.empty(0, np.int64)  # Of the flows that those rows belong to.
         self._closed = 0  # How many flows' context is final.
+
+    @property
+    def state(self) -> tuple[Column, ...]:
+        return self.context.state
+
+    @property
+    def held(self) -> list[Column]:
+        return [self._opened.peek(), self._ended.peek(), self._rows, self._serials, np.array([self._closed])]
+
+    @held.setter
+    def held(self, arrays: list[Column]) -> None:
+        opened, ended, self._rows, self._serials, closed = arrays
+        self._opened.replace(opened)
+        self._ended.replace(ended)
+        self._closed = int(closed[0])
 
     def follow(self, _packets: Records, tracked: Tracked) -> None:
         self._opened.add(tracked.opened)

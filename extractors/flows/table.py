@@ -12,7 +12,7 @@ from extractors.words import Records, mix
 
 _TOTALS = ("salt", "clock", "shift", "begun", "slots_used", "free_slot", "queue_head", "queue_tail")
 _COUNTS = ("next_visit", "ended", "opened", "late_packets", "clock_jumps")
-_MEMORY = np.dtype([("key", "i8"), ("last_us", "i8"), ("initiator", "u1"), ("direction_known", "?")])
+_MEMORY = np.dtype([("key", "i8"), ("until_us", "i8"), ("initiator", "u1"), ("direction_known", "?")])
 _WAYS = 4
 
 
@@ -37,7 +37,7 @@ class Table(NamedTuple):
             np.zeros(buckets, np.int32),
             np.zeros(capacity + 1, np.int32),
             np.zeros(capacity, np.int32),
-            np.zeros(buckets * _WAYS, _MEMORY),
+            np.zeros(max(buckets * 2, _WAYS), _MEMORY),
         )
 
 
@@ -139,6 +139,6 @@ def memory_of(memories: Records, flow: Record) -> tuple[int, int]:
     for place in range(first, first + _WAYS):
         if memories[place]["key"] == key:
             return place, key
-        if memories[place]["last_us"] < memories[oldest]["last_us"]:
+        if memories[place]["until_us"] < memories[oldest]["until_us"]:
             oldest = place
     return oldest, key

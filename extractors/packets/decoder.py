@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from extractors.compiled import Record, inner, kernel
 from extractors.frames import Frames
+from extractors.packets.cic import decode_as_cic
 from extractors.packets.copies import SIGHTING, SIGHTINGS, is_copy
 from extractors.packets.fragments import DATAGRAMS, PATIENCE_US, Datagrams, add_fragment, close_datagram
 from extractors.packets.headers import (
@@ -15,16 +16,23 @@ from extractors.packets.headers import (
     read_ip,
     read_quote,
     read_transport,
-    skip_extensions,
 )
-from extractors.packets.links import ip_in_frame, ip_in_tunnel
-from extractors.packets.packet import COPY, INCOMPLETE, NOT_IN_PROFILE, PACKET, SKIP_REASONS, UDP
-from extractors.packets.tools import as_cic_sees, as_zeek_sees
+from extractors.packets.links import innermost, ip_in_frame
+from extractors.packets.packet import (
+    COPY,
+    ICMP,
+    ICMP6,
+    INCOMPLETE,
+    NOT_IN_PROFILE,
+    PACKET,
+    SKIP_REASONS,
+    TCP,
+    UDP,
+)
 from extractors.profiles.rules import CIC, SENSOR, ZEEK, Rules
 from extractors.words import Bytes, Records
 
 _TOTALS = np.dtype([(name, "i8") for name in ("written", "mirroring", "datagrams_begun", "datagrams_ended")])
-_MOST_TUNNELS = 8
 
 
 class State(NamedTuple):
@@ -49,12 +57,16 @@ class Decoder:
     def decode(self, frames: Frames, until_us: int = -1) -> Records:
         """Return the packets. If time has moved on to `until_us`, give up on older fragments."""
         packets = np.empty(2 * (len(frames.records) + DATAGRAMS + 1), PACKET)
-        count = _decode(frames.data, frames.records, until_us, self._rules, self.state, packets)
-        packets = packets[:count]
-        if self._rules == ZEEK:
-            packets = as_zeek_sees(packets)
-            self.state.skipped[NOT_IN_PROFILE] += count - len(packets)
-        return as_cic_sees(packets) if self._rules == CIC else packets
+        if self._rules == CIC:
+            return packets[: decode_as_cic(frames.data, frames.records, self.state.skipped, packets)]
+        packets = packets[: _decode(frames.data, frames.records, until_us, self._rules, self.state, packets)]
+        return self._as_zeek_sees(packets) if self._rules == ZEEK else packets
+
+    def _as_zeek_sees(self, packets: Records) -> Records:
+        packets["payload"] += packets["extensions"]
+        known = np.isin(packets["protocol"], (TCP, UDP, ICMP, ICMP6))
+        self.state.skipped[NOT_IN_PROFILE] += packets["pieces"][~known].sum()
+        return np.compress(known, packets)
 
 
 @kernel
@@ -75,35 +87,18 @@ def _decode(data: Bytes, frames: Records, until_us: int, rules: int, state: Stat
         if at >= 0:
             at = read_ip(data, at, end, frame.start + max(frame.wire_length, frame.captured), packet)
         if at >= 0:
-            at = _innermost(data, at, end, rules, packet)
+            at = innermost(data, at, end, True, packet)
         if at >= 0 and rules == SENSOR and is_copy(data, at, end, packet, state.sightings, totals):
             at = COPY
         if at < 0:
             state.skipped[at] += 1
-        elif rules == CIC or not is_fragment(packet):
-            if packet.fragment_offset:  # CICFlowMeter takes each fragment by itself.
-                packet.protocol = 0
+        elif not is_fragment(packet):
             _write(data, at, end, rules, totals, state.skipped, out)
         else:
             place = add_fragment(data, at, end, packet, state.datagrams, totals)
             if place >= 0:
                 _write_datagram(place, rules, state, out)
     return int(totals.written)
-
-
-@inner
-def _innermost(data: Bytes, at: int, end: int, rules: int, packet: Record) -> int:
-    """Go into tunnels for as long as they hold IP, and return where the last body starts."""
-    for _ in range(_MOST_TUNNELS):
-        at = skip_extensions(data, at, end, packet)
-        if at < 0 or is_fragment(packet) or (rules == CIC and packet.protocol == UDP):
-            break
-        inside = ip_in_tunnel(data, at, end, packet)
-        body = read_ip(data, inside, end, at + packet.length, packet) if inside >= 0 else inside
-        if body < 0:
-            break
-        at, packet.pieces = body, 1
-    return at
 
 
 @inner
@@ -126,7 +121,7 @@ def _write_datagram(place: int, rules: int, state: State, out: Records) -> None:
     head, known = state.datagrams.heads[place], close_datagram(state.datagrams, place)
     out[totals.written] = state.datagrams.packets[place]
     packet: Record = out[totals.written]
-    at = _innermost(head, 0, known, rules, packet)
+    at = innermost(head, 0, known, True, packet)
     if at >= 0 and not packet.fragment_offset and read_transport(head, at, known, packet) >= 0:
         _write(head, at, known, rules, totals, state.skipped, out)
     else:  # Its ports are unknown, but a flood of fragments must not vanish.

@@ -124,7 +124,6 @@ def read_transport(data: Bytes, at: int, end: int, packet: Record) -> int:
         packet.window = be16(data, at + 14)
     packet.header = size
     packet.payload = packet.length - size
-    packet.captured = max(end - at - size, 0)
     return at + size
 
 

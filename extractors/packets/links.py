@@ -1,6 +1,7 @@
 """Finds the IP header behind link layers, tags and tunnels. Each reads only `data[at:end]`."""
 
 from extractors.compiled import Record, inner
+from extractors.packets.headers import is_fragment, read_ip, skip_extensions
 from extractors.packets.packet import CUT, GRE, NOT_IP, UDP, UNKNOWN_LINK
 from extractors.words import Bytes, be16, u8
 
@@ -9,6 +10,7 @@ _COOKED, _COOKED_V2, _CISCO_HDLC = 113, 276, 104
 _RAW_LINKS = (12, 14, 101, 228, 229)
 _LOOPBACK_LINKS = (0, 108)
 _PPP_LINKS = (9, 50)
+LINK_TYPES = (ETHERNET_LINK, _COOKED, _COOKED_V2, _CISCO_HDLC, *_RAW_LINKS, *_LOOPBACK_LINKS, *_PPP_LINKS)
 
 _IPV4, _IPV6, _ETHERNET, _PPP, _PPPOE = 0x0800, 0x86DD, 0x6558, 0x880B, 0x8864
 _VLAN_TAGS = (0x8100, 0x88A8, 0x9100, 0x9200)
@@ -18,6 +20,7 @@ _LONGEST_802_3 = 1500
 _VXLAN_PORTS = (4789, 8472)
 _GENEVE_PORT = 6081
 _IP_IN_IP = (4, 41)
+_MOST_TUNNELS = 8
 
 
 @inner
@@ -42,7 +45,22 @@ def ip_in_frame(data: Bytes, at: int, end: int, link_type: int) -> int:
 
 
 @inner
-def ip_in_tunnel(data: Bytes, at: int, end: int, packet: Record) -> int:
+def innermost(data: Bytes, at: int, end: int, through_udp: bool, packet: Record) -> int:
+    """Go into tunnels for as long as they hold IP, and return where the last packet's body starts."""
+    for _ in range(_MOST_TUNNELS):
+        at = skip_extensions(data, at, end, packet)
+        if at < 0 or is_fragment(packet) or (packet.protocol == UDP and not through_udp):
+            break
+        inside = _ip_in_tunnel(data, at, end, packet)
+        body = read_ip(data, inside, end, at + packet.length, packet) if inside >= 0 else inside
+        if body < 0:
+            break
+        at, packet.pieces = body, 1
+    return at
+
+
+@inner
+def _ip_in_tunnel(data: Bytes, at: int, end: int, packet: Record) -> int:
     """Return where the IP header inside a packet's body starts. Negative if it is no such tunnel."""
     if packet.protocol in _IP_IN_IP:
         ethertype = _IPV4

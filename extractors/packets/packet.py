@@ -11,7 +11,6 @@ PACKET = np.dtype(
         ("dst_low", "i8"),
         ("length", "i8"),  # From the transport header on, by the IP header's word.
         ("payload", "i8"),
-        ("captured", "i4"),  # Bytes in the frame after the transport header.
         ("sequence", "u4"),
         ("ip_id", "u4"),
         ("pieces", "i4"),  # How many fragments it came in.
