@@ -1,6 +1,7 @@
 """The `wire` threat model: all that an attacker can move is smoothed, or hidden from the classifier."""
 
 import math
+from typing import Any
 
 from certifier.threat import Axis, ThreatModel
 from extractors.profiles import PROFILES
@@ -10,6 +11,7 @@ from extractors.profiles.feature import Feature
 PROFILE = "sensor"
 SIGMA = 0.9
 FACTOR = 1.25  # by which all smoothed features may change at once in a certified verdict
+RECIPE: dict[str, Any] = {}
 
 # Below its unit a feature hardly counts, so one more packet or byte never leaves a range by itself.
 _UNITS = {"fwd_packets": 4, "bwd_packets": 4, "fwd_bytes": 64, "bwd_bytes": 64, "duration": 0.2} | {

@@ -6,9 +6,10 @@ Every run has a source and a target of its own, so that runs do not share host c
 import shlex
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from http.client import HTTPConnection
 
 from lab import servers
 from lab.host import Host
@@ -198,6 +199,25 @@ def web_guessing(stage: Stage) -> None:
     )
 
 
+def scripted_guessing(stage: Stage) -> None:
+    """Password guessing on web forms by a script: a connection for each guess, at 2 to 60 a second."""
+    for number in range(1, 13):
+        source, target = stage.host(f"198.18.{number}.1"), stage.host(f"10.{number}.0.1")
+        servers.application(target, 80)
+        page, headers = (round(least * 12 ** stage.rng.random()) for least in (500, 40))
+        pace, guesses = 2 * 30 ** stage.rng.random(), stage.rng.randrange(40, 160)
+        for guess in range(min(guesses, int(pace * stage.seconds))):
+            stage.at(guess / pace, source, _guess, target.address, page, headers, number % 2 * 0.05)
+
+
+def _guess(actor: Actor, target: str, page: int, headers: int, wait: float) -> None:
+    user, password = actor.rng.choice(("admin", "root", USER)), "x" * round(actor.rng.triangular(3, 14, 7))
+    with closing(HTTPConnection(target, timeout=10)) as connection:
+        query = f"user={user}&password={password}&bytes={page}&wait={wait}"
+        connection.request("GET", f"/account?{query}", headers={"Cookie": "c" * headers})
+        connection.getresponse().read()
+
+
 def injection(stage: Stage) -> None:
     """sqlmap's tests of a login form."""
     aim(stage, (servers.web, f"{_SQLMAP} --data user=a&password=b --level 2"))
@@ -218,6 +238,7 @@ SCENARIOS = tuple(
         (ssh_guessing, "CredentialAccess", 150),
         (service_guessing, "CredentialAccess", 120),
         (web_guessing, "CredentialAccess", 60),
+        (scripted_guessing, "CredentialAccess", 45),
         (injection, "Exploitation", 60),
     )
 )

@@ -42,8 +42,10 @@ class Entry:
         if self.label != NORMAL:
             matches &= self._sent(flows, "src", "dst")
             # Which end began a connection is a guess when the capture missed its start.
-            if self.attackers:
-                matches |= self._sent(flows, "dst", "src") & (pl.col("protocol") == _PROTOCOLS["tcp"][0])
+            guessed = (pl.col("protocol") == _PROTOCOLS["tcp"][0]) & (
+                pl.lit(bool(self.attackers)) | (pl.col("fwd_packets") == 0)
+            )
+            matches |= guessed & self._sent(flows, "dst", "src")
             if self.protocols:
                 matches &= pl.col("protocol").is_in(self.protocols)
         return flows.select(truth=pl.when(matches).then(pl.lit(self.label))).to_series()

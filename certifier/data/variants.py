@@ -1,0 +1,117 @@
+"""Random variants of recorded traffic: another pace, path and port, and other traffic around it."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from certifier.data import variation
+from certifier.folder import NORMAL
+from extractors.services import SERVICES
+
+CAMPAIGN = 20  # flows
+
+_LONGEST = 3000
+_TCP = 6
+_UNLISTED = ("high_port", "high_port", "low_port")
+_GOT_THROUGH = pl.col("outcome").is_in(["accepted", "answered"])
+
+
+class Variants:
+    """Draws variants of episodes, with company from among the others."""
+
+    def __init__(self, episodes: list[pl.DataFrame], random: np.random.Generator) -> None:
+        self._random = random
+        sizeable = [flows for flows in episodes if len(flows) >= CAMPAIGN]
+        self._benign = [flows for flows in sizeable if flows["truth"][0] == NORMAL]
+        self._attacks = [flows for flows in sizeable if flows["truth"][0] != NORMAL]
+
+    def draw(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """One variant of flows that share their `truth`, with its host context counted anew."""
+        label = flows["truth"][0]
+        if label == NORMAL:
+            flows = self._ordinary(flows)
+        elif label == "DoS" and flows["fwd_packets"].median() <= 2:  # type: ignore[operator]
+            flows = self._packet_flood(flows)
+        else:
+            flows = self._campaign(flows, label)
+        if flows.is_empty():
+            return flows
+        flows = self._on_another_path(flows, label)
+        flows, company = self._ordinary_company(flows) if label == NORMAL else (flows, self._day_job(flows))
+        merged = [flows.with_columns(own=True), *(others.with_columns(own=False) for others in company)]
+        return variation.recounted(pl.concat(merged)).filter("own").drop("own")
+
+    def _ordinary(self, flows: pl.DataFrame) -> pl.DataFrame:
+        flows = variation.paced(self._stretch_of(flows), self._between(0.5, 2))
+        # Without its replies, only TCP that went through can still be told from a scan or a flood.
+        return variation.one_sided(flows.filter(_GOT_THROUGH, protocol=_TCP)) if self._chance(0.15) else flows
+
+    def _packet_flood(self, flows: pl.DataFrame) -> pl.DataFrame:
+        flows = variation.paced(flows.head(round(self._between(300, 2 * _LONGEST))), self._between(0.3, 2))
+        if len(flows) < 300 or flows["fwd_packets"].min() == 0:
+            return flows
+        if self._chance(0.4):
+            sources = self._random.integers(self._between(100, 100_000), size=len(flows))
+            flows = variation.scattered(flows, "src_ip", sources)
+            if self._chance(0.4):
+                flows = variation.scattered(
+                    flows, "dst_port", self._random.integers(1 << 16, size=len(flows))
+                )
+            elif flows["protocol"][0] == _TCP and self._chance(0.3):
+                return variation.reflected(flows)
+        return variation.one_sided(flows) if self._chance(0.3) else flows
+
+    def _campaign(self, flows: pl.DataFrame, label: str) -> pl.DataFrame:
+        length = self._between(CAMPAIGN if label in ("Probe", "CredentialAccess") else 100, _LONGEST)
+        flows = variation.paced(flows.head(round(length)), self._between(0.4, 3))
+        return variation.one_sided(flows) if self._chance(0.08) else flows
+
+    def _on_another_path(self, flows: pl.DataFrame, label: str) -> pl.DataFrame:
+        round_trip = self._between(0.001, 0.15) * self._chance(0.5)
+        flows = variation.farther(flows, round_trip, self._between(0.5, 2))
+        flows = variation.resized(flows, "fwd", self._between(0.6, 1.7), self._between(0.6, 1.7))
+        flows = variation.resized(flows, "bwd", self._between(0.5, 2), self._between(0.6, 1.7))
+        # A sweep or a flood may aim at anything. Other traffic keeps its kind, or runs on an unlisted port.
+        if label in ("Probe", "DoS") and self._chance(0.4):
+            kinds = [kind for kind in SERVICES if kind not in ("icmp", "other_protocol")]
+            return variation.on_service(flows, self._random.choice(kinds))
+        return variation.on_service(flows, self._random.choice(_UNLISTED)) if self._chance(0.2) else flows
+
+    def _day_job(self, flows: pl.DataFrame) -> list[pl.DataFrame]:
+        """Ordinary work by an attacking host, and the real clients of its target."""
+        ends = [end for end in ("src", "dst") if self._benign and self._chance(0.25)]
+        return [
+            variation.readdressed(self._any_of(self._benign), end, variation.commonest(flows, f"{end}_ip"))
+            for end in ends
+        ]
+
+    def _ordinary_company(self, flows: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+        """The other hosts behind a NAT, or an attack from the busiest host or on the busiest server."""
+        source, target = (variation.commonest(flows, column) for column in ("src_ip", "dst_ip"))
+        if self._benign and self._chance(0.3):
+            neighbours = (self._any_of(self._benign) for _ in range(self._random.integers(1, 8)))
+            return flows, [variation.readdressed(each, "src", source) for each in neighbours]
+        if not self._attacks or self._chance(0.5):
+            return flows, []
+        attack = self._any_of(self._attacks)
+        attack = attack.with_columns(src_ip="other " + pl.col("src_ip"), dst_ip="other " + pl.col("dst_ip"))
+        if self._chance(0.5):
+            return flows, [variation.readdressed(attack, "src", source)]
+        # A client that a flooded server leaves unanswered looks just like one of the flood's sources.
+        served = flows.filter((pl.col("dst_ip") != target) | _GOT_THROUGH)
+        return served, [variation.readdressed(attack, "dst", target)]
+
+    def _any_of(self, pool: list[pl.DataFrame]) -> pl.DataFrame:
+        flows = self._stretch_of(pool[self._random.integers(len(pool))])
+        return variation.paced(flows, start_s=self._random.uniform(-10, 20))
+
+    def _stretch_of(self, flows: pl.DataFrame) -> pl.DataFrame:
+        return flows.slice(int(self._random.integers(max(len(flows) - _LONGEST, 0) + 1)), _LONGEST)
+
+    def _between(self, low: float, high: float) -> float:
+        """Log-uniform."""
+        return math.exp(self._random.uniform(math.log(low), math.log(high)))
+
+    def _chance(self, probability: float) -> bool:
+        return bool(self._random.random() < probability)
