@@ -1,5 +1,7 @@
 """One flow with its certificate in real units, for `show` and any other reader. Needs no model folder."""
 
+import math
+
 from sqlalchemy import Connection
 
 from certifier.folder import ModelSpec
@@ -21,9 +23,14 @@ def explain(db: Connection, flow_id: str) -> Row:
     features = flows.features(db, [flow["flow_id"]]).drop("flow_id").row(0, named=True)
     return flow | {
         "profile": spec.profile,
-        "features": features,
+        "features": {name: _finite(value) for name, value in features.items()},
         "fixed": {axis.name: features[axis.name] for axis in threat.axes if not axis.moved},
         "ranges": [each._asdict() for each in threat.ranges(features, radius)] if radius else [],
         "factor": threat.factor(radius) if radius and threat.name == "wire" else None,
         "assumptions": threat.assumptions(certificate["alpha"]) if radius else [],
     }
+
+
+def _finite(value: object) -> object:
+    """Some profiles keep their tool's NaN and infinity, which JSON cannot spell."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value

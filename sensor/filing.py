@@ -87,19 +87,19 @@ def _revise_incidents(db: Connection, old: pl.DataFrame, new: pl.DataFrame) -> l
     """Rewrite the incidents that lost or gained alerts. Returns the alerts of any that were withdrawn."""
     sensors = dict(pl.concat([old, new]).select("incident_id", "sensor").unique().iter_rows())
     gains = tallies.update(db, old, new)
-    freed, standing = [], []
-    for incident_id in gains:
-        counts = tallies.read(db, incident_id)
-        if _evidence(counts["status"]) < LEAST_EVIDENCE:
-            freed += incidents.withdraw(db, incident_id)
-        else:
-            standing.append({"incident_id": incident_id, "sensor": sensors[incident_id], **_facts(counts)})
-    if standing:
-        rows = pl.DataFrame(standing, schema_overrides={"direction": pl.String}, infer_schema_length=None)
-        for facts in rows.with_columns(severity=severity()).iter_rows(named=True):
-            incident_id = facts.pop("incident_id")
-            incidents.save(db, incident_id, facts, gains[incident_id])
-    return freed
+    if not gains:
+        return []
+    standing = {
+        incident_id: {"sensor": sensors[incident_id], **_facts(counts)}
+        for incident_id, counts in tallies.read(db, gains).items()
+        if _evidence(counts["status"]) >= LEAST_EVIDENCE
+    }
+    grounds = {"label": pl.String, "direction": pl.String, "answered": pl.Boolean}
+    levels = pl.DataFrame(list(standing.values()), grounds).select(severity()).to_series()
+    for facts, level in zip(standing.values(), levels, strict=True):
+        facts["severity"] = level
+    incidents.save(db, standing, gains)
+    return incidents.withdraw(db, gains.keys() - standing.keys())
 
 
 def _facts(counts: Mapping[str, Counter[str]]) -> dict[str, Any]:

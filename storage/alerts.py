@@ -52,9 +52,10 @@ def replace(db: Connection, old: pl.DataFrame, new: pl.DataFrame) -> None:
     bulk.insert(db, alerts, new.sort("flow_id"))
 
 
-def release(db: Connection, incident_id: int) -> list[str]:
-    """Take an incident's alerts out of it, and return their ids. They may join another."""
-    freed = update(alerts).filter_by(incident_id=incident_id).values(incident_id=None, settled=False)
+def release(db: Connection, incident_ids: Iterable[int]) -> list[str]:
+    """Take some incidents' alerts out of them, and return their ids. They may join another."""
+    theirs = bulk.among(db, alerts.c.incident_id, incident_ids)
+    freed = update(alerts).where(theirs).values(incident_id=None, settled=False)
     return list(db.scalars(freed.returning(alerts.c.flow_id)))
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import polars as pl
 from sqlalchemy import JSON, ColumnElement, Connection, Select, Table, cast, delete, func, literal, select
 from sqlalchemy import types as sql
+from sqlalchemy.sql.selectable import TableValuedAlias
 
 from storage.engines import is_sqlite
 from storage.schema import Time
 
 _TIME_FORMAT = "%Y-%m-%d %H:%M:%S%.6f"
 _DTYPES: dict[type, pl.DataType] = {
-    Time: pl.Datetime("us", "UTC"),
+    Time: pl.String(),
     sql.Boolean: pl.Boolean(),
     sql.Integer: pl.Int64(),
     sql.BigInteger: pl.Int64(),
@@ -44,11 +45,16 @@ def insert(db: Connection, table: Table, rows: pl.DataFrame) -> None:
 def read(db: Connection, query: Select[*tuple[Any, ...]]) -> pl.DataFrame:
     """The result of a query, with its columns' types even when it is empty."""
     fields = query.selected_columns.items()
-    columns = list(zip(*db.execute(query).all(), strict=True)) or [()] * len(fields)
-    return pl.DataFrame(
-        pl.Series(name, list(values), _DTYPES[type(field.type)])
+    times = [name for name, field in fields if isinstance(field.type, Time)]
+    # Polars parses times many times faster than a Python object can be made for each.
+    plain = [cast(field, sql.Text).label(name) if name in times else field for name, field in fields]
+    columns = list(zip(*db.execute(query.with_only_columns(*plain)).all(), strict=True)) or [()] * len(fields)
+    rows = pl.DataFrame(
+        pl.Series(name, values, _DTYPES[type(field.type)])
         for (name, field), values in zip(fields, columns, strict=True)
     )
+    text = pl.col(times).str.strip_suffix("+00")
+    return rows.with_columns(text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", time_zone="UTC"))
 
 
 def remove(db: Connection, key: ColumnElement[str], values: Iterable[str]) -> None:
@@ -62,8 +68,13 @@ def absent(db: Connection, key: ColumnElement[str], rows: pl.DataFrame) -> pl.Da
     return rows.join(stored, on=key.name, how="anti", maintain_order="left")
 
 
-def among(db: Connection, field: ColumnElement[str], values: Iterable[str]) -> ColumnElement[bool]:
+def among(db: Connection, field: ColumnElement[Any], values: Iterable[str | int]) -> ColumnElement[bool]:
     """`field IN values`, with one parameter however many they are."""
-    listed = literal(json.dumps(list(values)))
-    items = func.json_each(listed) if is_sqlite(db) else func.json_array_elements_text(cast(listed, JSON))
-    return field.in_(select(items.table_valued("value").c.value))
+    return field.in_(select(cast(listed(db, values).c.value, field.type)))
+
+
+def listed(db: Connection, values: Iterable[str | int]) -> TableValuedAlias:
+    """A table with these in its one column, `value`, which must be cast."""
+    text = literal(json.dumps(list(values)))
+    items = func.json_each(text) if is_sqlite(db) else func.json_array_elements_text(cast(text, JSON))
+    return items.table_valued("value")

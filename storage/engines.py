@@ -27,7 +27,8 @@ def make_engine(location: Location, busy_timeout: float) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:
         milliseconds = max(1, round(busy_timeout * 1000))
-        connection.execute(f"SET TIME ZONE 'UTC'; SET jit = off; SET lock_timeout = {milliseconds}")
+        connection.execute(f"SET lock_timeout = {milliseconds}")
+        connection.execute("SET TIME ZONE 'UTC'; SET DateStyle = ISO; SET jit = off")
         connection.commit()
 
     return engine

@@ -87,7 +87,7 @@ def incidents(db: Connection, wanted: Filter, limit: int | None = None) -> Itera
 
 
 def one_of(field: ColumnElement[int], numbers: Sequence[int]) -> ColumnElement[bool]:
-    """`field IN numbers`, written out, because a statement can have only so many parameters."""
+    """`field IN numbers`, written out: parameters are limited, and the planner should see how few they are."""
     return field.in_(bindparam(None, list(numbers), field.type, expanding=True, literal_execute=True))
 
 

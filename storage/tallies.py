@@ -4,9 +4,10 @@ So a batch costs the same however large its incident has grown.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 
 import polars as pl
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import BigInteger, Connection, cast, delete, select
 
 from storage import bulk
 from storage.schema import tallies
@@ -44,17 +45,28 @@ def update(db: Connection, old: pl.DataFrame, new: pl.DataFrame) -> dict[int, Co
     return gains
 
 
-def read(db: Connection, incident_id: int) -> dict[str, Counter[str]]:
-    """An incident's tallies. Of the fields with many values, only a value that most alerts share."""
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    query = select(tallies.c.field, tallies.c.value, tallies.c.alerts).filter_by(incident_id=incident_id)
-    for field, value, alerts in db.execute(query.where(tallies.c.field.in_(FEW_VALUED))):
-        counts[field][value] = alerts
-    most = tallies.c.alerts > counts["status"].total() // 2
-    for field, value, alerts in db.execute(query.where(tallies.c.field.in_(MANY_VALUED), most)):
-        counts[field][value] = alerts
+def read(db: Connection, incident_ids: Collection[int]) -> dict[int, dict[str, Counter[str]]]:
+    """Some incidents' tallies. Of a field with many values, only a value that most alerts share."""
+    counts: dict[int, dict[str, Counter[str]]] = {each: defaultdict(Counter) for each in incident_ids}
+    query = select(tallies.c.incident_id, tallies.c.field, tallies.c.value, tallies.c.alerts)
+    few = query.where(bulk.among(db, tallies.c.incident_id, incident_ids), tallies.c.field.in_(FEW_VALUED))
+    for incident_id, field, value, alerts in db.execute(few):
+        counts[incident_id][field][value] = alerts
+    leading = query.where(bulk.among(db, tallies.c.tally_id, _leaders(db, incident_ids)))
+    for incident_id, field, value, alerts in db.execute(leading):
+        if 2 * alerts > counts[incident_id]["status"].total():
+            counts[incident_id][field][value] = alerts
     return counts
 
 
-def drop(db: Connection, incident_id: int) -> None:
-    db.execute(delete(tallies).filter_by(incident_id=incident_id))
+def drop(db: Connection, incident_ids: Collection[int]) -> None:
+    db.execute(delete(tallies).where(bulk.among(db, tallies.c.incident_id, incident_ids)))
+
+
+def _leaders(db: Connection, incident_ids: Collection[int]) -> list[str]:
+    """Each incident's largest tally in each many-valued field, read from one end of the index."""
+    wanted = bulk.listed(db, incident_ids)
+    own = select(tallies.c.tally_id).where(tallies.c.incident_id == cast(wanted.c.value, BigInteger))
+    largest = own.order_by(tallies.c.alerts.desc()).limit(1)
+    tops = (largest.where(tallies.c.field == field).scalar_subquery() for field in MANY_VALUED)
+    return [tally_id for row in db.execute(select(*tops).select_from(wanted)) for tally_id in row if tally_id]
