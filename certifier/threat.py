@@ -51,6 +51,17 @@ class Axis(BaseModel):
         scaled = (values - self.origin) / self.scale
         return np.log1p(scaled) if self.log else scaled
 
+    def encode_column(self, column: "pl.Series") -> Floats:
+        """`encode` for a table's column. A category that is not listed takes the place after the last."""
+        if self.categories:
+            places = range(len(self.categories))
+            column = column.cast(str).replace_strict(self.categories, places, default=len(places))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            encoded = self.encode(column.cast(float).to_numpy())
+        if not np.isfinite(encoded).all():
+            raise CertifierError(f"feature {self.name} has a missing, infinite or impossible value")
+        return encoded
+
     def decode(self, encoded: Floats) -> Floats:
         """Back to real units."""
         return (np.expm1(encoded) if self.log else encoded) * self.scale + self.origin
@@ -110,14 +121,7 @@ class ThreatModel(BaseModel):
             raise CertifierError(f"these flows lack features that the model reads: {', '.join(missing)}")
         points = np.empty((len(flows), len(self.axes)))
         for index, axis in enumerate(self.axes):
-            column = flows[axis.name]
-            if axis.categories:
-                places = range(len(axis.categories))
-                column = column.cast(str).replace_strict(axis.categories, places, default=len(places))
-            with np.errstate(invalid="ignore", divide="ignore"):
-                points[:, index] = axis.encode(column.cast(float).to_numpy())
-            if not np.isfinite(points[:, index]).all():
-                raise CertifierError(f"feature {axis.name} has a missing, infinite or impossible value")
+            points[:, index] = axis.encode_column(flows[axis.name])
         return points
 
     def legal(self, points: Floats, noisy: Floats) -> tuple[Floats, Floats]:

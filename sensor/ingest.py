@@ -6,12 +6,17 @@ from pathlib import Path
 
 import polars as pl
 
+from certifier.data.layouts import capture_profile
 from extractors.captures.inputs import Input
 from extractors.extraction import Extraction
+from sensor.errors import SensorError
 from sensor.intake import Intake
 from sensor.models import ChosenModel, adopt
+from sensor.table_input import TableInput, holds_tables
 from storage import captures
 from storage.store import Store
+
+Reader = Extraction | TableInput
 
 
 @dataclass
@@ -25,12 +30,17 @@ class Ingested:
     new_flows: int = 0
 
 
-def open_inputs(paths: Sequence[Path], chosen: ChosenModel, engine: str = "native") -> Extraction:
+def open_inputs(paths: Sequence[Path], chosen: ChosenModel, engine: str = "native") -> Reader:
     """The reader of these inputs, in the profile that the model was trained on. It checks them at once."""
-    return Extraction(paths, chosen.spec.profile, engine, chosen.settings.community_seed)
+    tables = [path for path in paths if holds_tables(path)]
+    if not tables:
+        return Extraction(paths, capture_profile(chosen.spec), engine, chosen.settings.community_seed)
+    if len(tables) < len(paths):
+        raise SensorError(f"{tables[0]} is a flow table, and other inputs are not: ingest them separately")
+    return TableInput(paths, chosen.spec)
 
 
-def pass_over_known(store: Store, chosen: ChosenModel, extraction: Extraction) -> Ingested:
+def pass_over_known(store: Store, chosen: ChosenModel, extraction: Reader) -> Ingested:
     """Take out of an extraction the files that are stored already, or named twice, under any name."""
     result = Ingested()
     fresh: list[Input] = []
@@ -46,7 +56,7 @@ def pass_over_known(store: Store, chosen: ChosenModel, extraction: Extraction) -
     return result
 
 
-def ingest(store: Store, chosen: ChosenModel, extraction: Extraction, result: Ingested) -> None:
+def ingest(store: Store, chosen: ChosenModel, extraction: Reader, result: Ingested) -> None:
     """Classify and store the flows that are left in an extraction, as pending, and add to `result`."""
     if not extraction.inputs:
         adopt(store, chosen)

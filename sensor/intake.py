@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import polars as pl
 from sqlalchemy import Connection
 
+from certifier.data.layouts import profile_named
 from certifier.folder import NORMAL
-from extractors.profiles import find_profile
 from sensor.filing import file_alerts
 from sensor.settings import Settings
 from sensor.severity import direction
@@ -32,7 +32,7 @@ class Intake:
         self._store = store
         self._model = model
         self._settings = settings
-        self._profile = find_profile(model.spec.profile)
+        self._profile = profile_named(model.spec.profile)
         self._flow_ids = FlowIds(settings.sensor, model.spec.profile)
 
     def add(self, batch: pl.DataFrame) -> int:
@@ -59,13 +59,11 @@ class Intake:
             direction=direction(self._settings.home_networks),
             answered=_answered(batch),
         )
-        coded = [
-            pl.col(each.name).cast(pl.Enum(each.categories))
-            for each in self._profile.features
-            if each.categories
-        ]
+        # A flow table may lack the ports and the protocol.
+        features = [each for each in self._profile.features if each.name in batch.columns]
+        coded = [pl.col(each.name).cast(pl.Enum(each.categories)) for each in features if each.categories]
         parts = batch.with_columns(coded).sort("flow_id").iter_slices(_FLOWS_A_TRANSACTION)
-        return [PackedFlows.of(part, self._profile.names) for part in parts]
+        return [PackedFlows.of(part, [each.name for each in features]) for part in parts]
 
     def write(self, db: Connection, part: PackedFlows) -> int:
         """The other half, for a caller who commits something of its own with the flows."""

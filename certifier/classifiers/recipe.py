@@ -1,8 +1,11 @@
 """How to train: the settings, each classifier's own defaults, and the paper's recipe."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
 
 from certifier.errors import CertifierError
 from certifier.folder import ClassifierKind
@@ -72,10 +75,25 @@ PRESETS: dict[str, dict[str, Any]] = {
 _TEXT_DEFAULTS: dict[str, Any] = {"steps": 1000, "batch": 16, "copies": 1}
 
 
-def recipe_of(preset: str | None = None, **chosen: Any) -> Recipe:
-    """The classifier's own defaults, then a preset, then each chosen setting that is not None."""
+def recipe_of(preset: str | None = None, usual: Mapping[str, Any] | None = None, /, **chosen: Any) -> Recipe:
+    """A preset or the threat model's `usual` settings, then each chosen one that is not None.
+
+    Chosen values may be text, as a command line gives them. `text` has usual settings of its own.
+    """
     if preset is not None and preset not in PRESETS:
         raise CertifierError(f"there is no preset {preset!r}: use {', '.join(PRESETS)}")
+    known = [field.name for field in fields(Recipe)]
+    if unknown := [name for name in chosen if name not in known]:
+        raise CertifierError(f"a recipe has no setting {unknown[0]!r}: use one of {', '.join(known)}")
     chosen = {name: value for name, value in chosen.items() if value is not None}
-    settings = PRESETS.get(preset or "", {}) | ({"epochs": None} if "steps" in chosen else {}) | chosen
-    return Recipe(**(_TEXT_DEFAULTS if settings.get("classifier") == "text" else {}) | settings)
+    start = (
+        PRESETS[preset] if preset else _TEXT_DEFAULTS if chosen.get("classifier") == "text" else usual or {}
+    )
+    try:
+        return TypeAdapter(Recipe).validate_python(
+            {**start, **({"epochs": None} if "steps" in chosen else {}), **chosen}
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise CertifierError(": ".join([*map(str, fault["loc"]), cause])) from error

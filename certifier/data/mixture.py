@@ -23,6 +23,7 @@ _VARIANTS = 3000
 _MOST_VARIANTS = 60  # of one episode
 _AS_RECORDED = 0.2  # the share of an episode's weight that stays with its own flows
 _FULL_EPISODE = 30  # flows; a smaller attack leaves little trace in host context, and weighs less
+_KEPT_OF_AN_EPISODE = 1000
 _KEPT_OF_A_KIND = 100
 _KIND_OF_TRAFFIC = ("protocol", "service", "outcome")
 
@@ -46,6 +47,16 @@ def training_set(corpus: Corpus, seed: int = 0) -> TrainingSet:
         for number in range(count):
             variant = variants.draw(episode.flows)
             parts.append(_weighted_sample(variant, weight * (1 - _AS_RECORDED) / count, seed + number))
+    return TrainingSet(corpus.profile, pl.concat(parts), corpus.sources())
+
+
+def as_recorded(corpus: Corpus, seed: int = 0) -> TrainingSet:
+    """Flows of any profile with the same weights, but without variants, which only `wire` features have."""
+    episodes = list(_episodes(corpus.flows))
+    parts = [corpus.flows.clear().with_columns(weight=pl.lit(0.0))]
+    for episode, weight in zip(episodes, _weights(episodes), strict=True):
+        flows = episode.flows.sample(min(len(episode.flows), _KEPT_OF_AN_EPISODE), seed=seed)
+        parts.append(flows.with_columns(weight=weight / len(flows)))
     return TrainingSet(corpus.profile, pl.concat(parts), corpus.sources())
 
 

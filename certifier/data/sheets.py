@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 _SEPARATORS = ",;\t|"
-_LINES_SEARCHED = 50
+LINES_SEARCHED = 50
 
 
 class Header(NamedTuple):
@@ -27,7 +27,7 @@ def find_header(lines: Iterable[str], known: Collection[str]) -> Header | None:
     """The early line, and the separator, that give the most of the `known` column names."""
     wanted = {plain(name) for name in known}
     best, most = None, 0
-    for number, line in enumerate(islice(lines, _LINES_SEARCHED)):
+    for number, line in enumerate(islice(lines, LINES_SEARCHED)):
         for separator in _SEPARATORS:
             try:
                 names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

@@ -15,7 +15,7 @@ import typer
 
 from certifier.errors import CertifierError
 from extractors.errors import ExtractionError
-from sensor.cli import db, evaluation, extraction, ingest, lists, show, training
+from sensor.cli import db, evaluation, extraction, ingest, lists, show, study, training
 from sensor.cli.output import remark
 from sensor.errors import SensorError
 from sensor.settings import CONFIG_VARIABLE
@@ -29,6 +29,7 @@ app.add_typer(db.app)
 app.add_typer(extraction.app)
 app.add_typer(training.app)
 app.add_typer(evaluation.app)
+app.add_typer(study.app)
 
 # A database URL that was typed where a file belongs would be repeated in the error.
 _PASSWORD = re.compile(r"(?<=password=)\S+|(?<=:)(?!/)(?!password@)\S+(?=@)")

@@ -9,7 +9,7 @@ import typer
 from sensor.cli.options import DeviceOption, ModelOption
 from sensor.cli.output import print_json, print_whole, remark, stdout, table
 from sensor.cli.progress import progress_bar
-from sensor.cli.training import DataArgument, extract_corpus
+from sensor.cli.training import DataArgument, are_tables, extract_corpus
 from sensor.errors import SensorError
 from sensor.settings import Settings, load_settings
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from certifier.data.captures import Corpus
     from certifier.folder import ModelSpec
+    from certifier.model import Model
     from certifier.scores import Report
 
 app = typer.Typer()
@@ -46,11 +47,23 @@ def evaluate(
     also_train: Annotated[
         list[Path] | None, typer.Option(metavar="DATA", help="With --folds: always trained on, never scored.")
     ] = None,
+    held_out: Annotated[
+        bool, typer.Option("--held-out", help="Score only the flows that `train --hold-out` left.")
+    ] = False,
+    per_class: Annotated[
+        int | None,
+        typer.Option(min=1, help="Give certified accuracy on so many flows a class. The paper: 40."),
+    ] = None,
+    samples: Annotated[int, typer.Option(min=1, help="Votes a flow, for certified accuracy.")] = 200,
     device: DeviceOption = None,
 ) -> None:
     """Score a model on labelled data."""
+    from certifier.data import splits
     from certifier.data.captures import choose, read_manifests
+    from certifier.data.layouts import capture_profile
     from certifier.folder import DEFAULT_MODEL, ModelSpec
+    from certifier.model import Model
+    from sensor.cli import table_evaluation as by_paper
     from sensor.scoring import report_on
 
     if also_train and not folds:
@@ -58,16 +71,39 @@ def evaluate(
     settings = load_settings(model=model, device=device)
     folder = settings.model or DEFAULT_MODEL
     spec = ModelSpec.read(folder)
-    entries = read_manifests(data)
+    if are_tables(data):
+        if only or folds:
+            raise SensorError("--only and --folds are for captures, not for flow tables")
+        figures = by_paper.figures_of(
+            Model.load(folder, settings.device),
+            by_paper.table_flows(data, spec, held_out, per_class),
+            samples,
+            settings.alpha,
+        )
+        if form is ReportFormat.JSON:
+            print_json([{"model_id": spec.id, **figures}])
+        else:
+            by_paper.print_figures(figures)
+        return
+    if held_out or (per_class and spec.threat.name != "paper"):
+        raise SensorError("--held-out is for flow tables, and --per-class for those or for a `paper` model")
+    entries, profile, figures = read_manifests(data), capture_profile(spec), {}
     scored = {entry.publisher for entry in (choose(entries, only, keep=True) if only else entries)}
     if folds:
-        corpus = extract_corpus(read_manifests([*data, *(also_train or ())]), spec.profile)
+        corpus = extract_corpus(read_manifests([*data, *(also_train or ())]), profile)
         verdicts, seen = _by_folds(corpus, scored, folds, spec, settings), []
     else:
-        corpus = extract_corpus(choose(entries, scored, keep=True), spec.profile)
-        verdicts = _by_model(corpus, folder, settings)
+        corpus = extract_corpus(choose(entries, scored, keep=True), profile)
+        loaded = Model.load(folder, settings.device)
+        verdicts = _by_model(corpus, loaded, settings)
+        if spec.threat.name == "paper":
+            flows = splits.per_class(verdicts, per_class or len(verdicts))
+            figures = by_paper.figures_of(loaded, [flows], samples, settings.alpha)
         seen = [source.publisher for source in spec.sources if source.publisher in scored]
-    _print(report_on(verdicts), corpus, form, {"model_id": spec.id, "folds": folds, "trained_on": seen})
+    about = {"model_id": spec.id, "folds": folds, "trained_on": seen, **figures}
+    _print(report_on(verdicts), corpus, form, about)
+    if figures and form is ReportFormat.TABLE:
+        by_paper.print_figures(figures)
     if seen:
         remark(
             f"The model was trained on {len(seen)} of these {len(scored)} publishers, so the figures flatter "
@@ -75,13 +111,12 @@ def evaluate(
         )
 
 
-def _by_model(corpus: "Corpus", folder: Path, settings: Settings) -> "pl.DataFrame":
+def _by_model(corpus: "Corpus", model: "Model", settings: Settings) -> "pl.DataFrame":
     from certifier.evaluation import judge, labelled
-    from certifier.model import Model
 
     flows = labelled(corpus)
     with progress_bar("Certifying", len(flows)) as advance:
-        return judge(Model.load(folder, settings.device), flows, settings.alpha, advance)
+        return judge(model, flows, settings.alpha, advance)
 
 
 def _by_folds(

@@ -44,7 +44,8 @@ def demo(db: Annotated[str, Option("--db", metavar="DB", help="A store for the d
 @app.command()
 def ingest(
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Captures, folders of them, or - for a pipe.")
+        list[Path],
+        Argument(metavar="INPUT...", help="Captures or flow tables, their folders, or - for a pipe."),
     ],
     db: DbOption = None,
     model: ModelOption = None,

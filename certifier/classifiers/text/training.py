@@ -1,0 +1,33 @@
+"""Tuning a language model to answer a flow's prompt with its class."""
+
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from certifier.classifiers import Examples, Fitted, Progress, Recipe, backbone, base_files
+from certifier.classifiers.fitting import fine_tune
+from certifier.classifiers.text.network import TextNetwork
+from certifier.classifiers.text.prompts import Prompts
+from certifier.threat import ThreatModel
+
+
+def fit(
+    examples: Examples,
+    threat: ThreatModel,
+    classes: tuple[str, ...],
+    recipe: Recipe,
+    on_step: Progress,
+    checkpoint: Path | None = None,
+) -> Fitted:
+    """Train new adapters on a pretrained backbone."""
+    torch.manual_seed(recipe.seed)
+    base, files = base_files.identify(recipe.base)
+    prompts = Prompts(files, threat, classes, recipe.chat)
+    network = TextNetwork(backbone.load_decoder(files, with_head=True), prompts)
+    backbone.add_adapters(network.model.base_model, recipe.adapters == "attention", recipe.dropout)
+    network.shift.requires_grad_(recipe.adapters == "all")
+    fine_tune(network, network.model, examples, threat, recipe, on_step, checkpoint)
+    adapters = {name: tensor.cpu() for name, tensor in network.state_dict().items() if ".lora_" in name}
+    options = {"chat": recipe.chat, "tokenizer_sha256": prompts.digest}
+    return Fitted(safetensors.torch.save(adapters | {"shift": network.shift.detach().cpu()}), options, base)

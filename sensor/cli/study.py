@@ -1,0 +1,63 @@
+"""`flowcert study`."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sensor.cli.options import DeviceOption
+from sensor.cli.output import print_whole, remark, say, table
+from sensor.cli.progress import progress_bar
+from sensor.errors import SensorError
+from sensor.settings import load_settings
+
+if TYPE_CHECKING:
+    from certifier.study.tables import Table
+
+app = typer.Typer()
+
+_EXTRA = ("jinja2", "lightgbm", "matplotlib", "xgboost")
+
+
+@app.command()
+def study(
+    recipe: Annotated[Path, typer.Argument(help="A TOML file: data sets, classifiers and experiments.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="For models and results. A rerun resumes.")
+    ] = Path("study"),
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where the recipe's paths start.", show_default="its own folder"),
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use this causal LM, whatever the recipe names.")
+    ] = None,
+    device: DeviceOption = None,
+) -> None:
+    """Run the paper's experiments, and write results.json and report.html."""
+    if missing := [name for name in _EXTRA if not find_spec(name)]:
+        raise SensorError(f"a study needs {', '.join(missing)}: pip install 'flowcert[study]'")
+    from certifier.study import report, running, tables
+    from certifier.study.design import Design
+    from certifier.study.workshop import Workshop, write_whole
+
+    workshop = Workshop(output, load_settings(device=device).device, progress_bar)
+    trials = running.prepare(Design.read(recipe), workshop, data or recipe.parent, {"base": base}, remark)
+    output.mkdir(parents=True, exist_ok=True)
+    for results in running.run(trials):
+        write_whole(output / "results.json", json.dumps(results, allow_nan=False))
+    write_whole(output / "report.html", report.render(results))
+    for trial in results["trials"]:
+        for each in tables.trial_tables(trial):
+            _print(each._replace(title=f"{trial['classifier']} on {trial['dataset']}: {each.title}"))
+    for each in tables.closing_tables(results):
+        _print(each)
+    remark(f"Wrote {output / 'results.json'} and {output / 'report.html'}.")
+
+
+def _print(shown: "Table") -> None:
+    print_whole(table(shown.headers, shown.rows, shown.title))
+    for line in (*shown.notes, ""):
+        say(line)
