@@ -24,14 +24,17 @@ def kernel(function: Function) -> Function:
     # Numba notices edits to the function's own file only, and names its cache after the function.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
     try:
-        return _compile(function, cache=True, nogil=True)
+        compiled: Any = _compile(function, cache=True, nogil=True)
     except RuntimeError:  # No folder at all can be written.
         return _compile(function, nogil=True)
+    # Before it loads, Numba imports its whole compiler, which takes longer than a million packets.
+    compiled._cache.load_overload = compiled._cache._load_overload
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
-    return _compile(function, no_cpython_wrapper=True)
+    return _compile(function, no_cpython_wrapper=True, forceinline=True)
 
 
 def _compile(function: Function, **options: bool) -> Function:

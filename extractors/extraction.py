@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from os import PathLike
+from threading import Event
 
 import polars as pl
 
@@ -11,8 +12,11 @@ from extractors.engines.applications import Applications
 from extractors.engines.native import start_of
 from extractors.errors import ExtractionError
 from extractors.flows.tracker import CAPACITY
+from extractors.flows.view import Flows
 from extractors.frames import Frames
 from extractors.meter import FlowMeter
+from extractors.prefetch import one_ahead
+from extractors.table import tabulate
 
 ENGINES = ("native", "nfstream", "scapy")
 BATCH_FLOWS = 1 << 15
@@ -33,12 +37,13 @@ class Extraction:
         community_seed: int = 0,
         on_progress: Callable[[int], None] | None = None,
         max_flows: int = CAPACITY,
+        keep_duplicates: bool = False,
     ) -> None:
         if engine not in ENGINES:
             raise ExtractionError(f"there is no engine {engine!r}: choose from {', '.join(ENGINES)}")
         self._read: Callable[[Input], Iterator[Frames]] = import_module(f"extractors.engines.{engine}").read
         self._applications = Applications() if engine == "nfstream" else None
-        self._meter = FlowMeter(profile, community_seed, max_flows)
+        self._meter = FlowMeter(profile, community_seed, max_flows, keep_duplicates)
         self.profile = self._meter.profile
         self.report = self._meter.report
         self.on_progress = on_progress
@@ -52,25 +57,36 @@ class Extraction:
         return None if None in sizes else sum(filter(None, sizes))
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
+        abandoned = Event()
+        harvests = self._harvests(abandoned)
+        for flows in one_ahead(harvests, abandoned) if self._can_read_ahead else harvests:
+            batch = tabulate(flows, self.profile, self._meter.community_seed)
+            yield self._applications.label(batch) if self._applications else batch
+
+    @property
+    def _can_read_ahead(self) -> bool:
+        """Not where a thread might wait for ever on another process."""
+        return not self._applications and all(source.is_file for source in self.inputs)
+
+    def _harvests(self, abandoned: Event) -> Iterator[Flows]:
         done = 0
         for index, source in enumerate(self.inputs):
-            for frames in self._read(source):
+            batches = self._read(source)
+            for frames in one_ahead(batches) if self._can_read_ahead else batches:
+                if abandoned.is_set():
+                    return
                 frames = self._applications.sift(frames) if self._applications else frames
                 source.count(frames)
                 self._meter.feed(frames, index)
                 if self.on_progress:
                     self.on_progress(done + source.bytes_read)
-                if self._meter.backlog >= BATCH_FLOWS and len(batch := self._take()):
-                    yield batch
+                if self._meter.backlog >= BATCH_FLOWS and len(flows := self._meter.harvest()):
+                    yield flows
             done += source.bytes_read
             self._report_on(source)
         self._meter.finish()
-        if len(batch := self._take()) or not self.report.flows:
-            yield batch
-
-    def _take(self) -> pl.DataFrame:
-        flows = self._meter.take()
-        return self._applications.label(flows) if self._applications else flows
+        if len(flows := self._meter.harvest()) or not self.report.flows:
+            yield flows
 
     def _report_on(self, source: Input) -> None:
         source.frames += source.unread.total()

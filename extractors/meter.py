@@ -8,21 +8,19 @@ import polars as pl
 
 from extractors.checkpoint import pack, unpack
 from extractors.errors import ExtractionError
-from extractors.flows.flow import ENDS, EVICTED
+from extractors.flows.flow import EVICTED
 from extractors.flows.statistics import Statistics
 from extractors.flows.surroundings import Surroundings
 from extractors.flows.tracker import CAPACITY, Tracker
 from extractors.flows.view import Column, Flows
 from extractors.frames import LAST_TIME_US, Frames
-from extractors.identity import identity_columns
 from extractors.packets.decoder import Decoder
 from extractors.packets.links import LINK_TYPES
 from extractors.packets.packet import ACK, SKIP_REASONS, UNKNOWN_LINK
 from extractors.profiles import find_profile
-from extractors.profiles.context import CONTEXT_FEATURES
-from extractors.profiles.feature import Feature
 from extractors.profiles.rules import Rules
 from extractors.report import Report
+from extractors.table import tabulate
 from extractors.words import Records
 
 _NO_FRAMES = Frames.of([])
@@ -31,12 +29,18 @@ _NO_FRAMES = Frames.of([])
 class FlowMeter:
     """The same frames give the same rows in the same order, however they are cut into batches."""
 
-    def __init__(self, profile: str = "sensor", community_seed: int = 0, max_flows: int = CAPACITY) -> None:
+    def __init__(
+        self,
+        profile: str = "sensor",
+        community_seed: int = 0,
+        max_flows: int = CAPACITY,
+        keep_duplicates: bool = False,
+    ) -> None:
         self.profile = find_profile(profile)
         self.community_seed = community_seed
         self.report = Report()
         rules = self.profile.rules
-        self._decoder = Decoder(rules)
+        self._decoder = Decoder(rules, keep_duplicates)
         self._tracker = Tracker(rules, max_flows)
         self._details = Surroundings() if rules is Rules.SENSOR else Statistics(rules, max_flows)
         self._source = 0
@@ -68,17 +72,17 @@ class FlowMeter:
 
     def take(self) -> pl.DataFrame:
         """Return the flows that have ended and whose features are final."""
+        return tabulate(self.harvest(), self.profile, self.community_seed)
+
+    def harvest(self) -> Flows:
+        """The same as `take`, but leave the table to the caller."""
         flows = self._details.take(None if self._finished else self._tracker.opened_until)
         if self.profile.rules is Rules.CIC:
             kept = flows["packets"].sum(axis=1) > 1
             self.report.lone_packets += len(flows) - int(kept.sum())
             flows = Flows(np.compress(kept, flows.records), np.compress(kept, flows.details))
         self._update_report(flows)
-        columns = identity_columns(flows, self.community_seed)
-        for feature in self.profile.features:
-            if feature.name not in columns:
-                columns[feature.name] = _column(feature, flows)
-        return pl.DataFrame({**columns, "end_reason": pl.Series(ENDS).gather(flows["end"])})
+        return flows
 
     def checkpoint(self) -> bytes:
         """All that `restore` needs to go on from here, flows not yet taken included."""
@@ -120,12 +124,3 @@ class FlowMeter:
         for reason, words in SKIP_REASONS.items():
             if count := int(self._decoder.state.skipped[reason]):
                 report.skipped[words] = count
-
-
-def _column(feature: Feature, flows: Flows) -> pl.Series | Column:
-    if feature.compute is None:
-        return flows.details[:, CONTEXT_FEATURES.index(feature)]
-    values = feature.compute(flows)
-    if feature.categories:
-        return pl.Series(feature.categories).gather(values)
-    return np.asarray(values, np.int64 if feature.whole else np.float64)

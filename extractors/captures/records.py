@@ -105,4 +105,5 @@ def _microseconds(ticks: int, per_second: int, offset_s: int) -> int:
     seconds, rest = ticks // per_second, ticks % per_second
     exact = per_second <= 1 << 43  # Beyond that the product overflows.
     fraction = rest * 1_000_000 // per_second if exact else rest // (per_second // 1_000_000)
-    return min(max(seconds + offset_s, 0), LAST_TIME_US // 1_000_000) * 1_000_000 + fraction
+    seconds = min(max(seconds + offset_s, -1), LAST_TIME_US // 1_000_000)
+    return min(max(seconds * 1_000_000 + fraction, 0), LAST_TIME_US)

@@ -10,8 +10,13 @@ from extractors.frames import Frames
 _MOST_KEPT = 1 << 18
 _FIELDS = {
     "time_us": pl.Int64,
-    "src_ip": pl.String, "src_port": pl.Int64, "dst_ip": pl.String, "dst_port": pl.Int64,
-    "protocol": pl.Int64, "application": pl.String, "server_name": pl.String,
+    "src_ip": pl.String,
+    "src_port": pl.Int64,
+    "dst_ip": pl.String,
+    "dst_port": pl.Int64,
+    "protocol": pl.Int64,
+    "application": pl.String,
+    "server_name": pl.String,
 }
 
 

@@ -37,9 +37,7 @@ def read(source: Input) -> Iterator[Frames]:
             delivered += np.count_nonzero(frames.records["wire_length"])
             yield frames
     if expected and not delivered:
-        raise ExtractionError(
-            f"NFStream cannot read the packets of {source.name} (link type {link_types}): use the native engine"
-        )
+        raise ExtractionError(f"NFStream can read no packet of {source.name} (link type {link_types})")
     source.unread[_UNREAD] = max(expected - int(delivered), 0)
 
 

@@ -12,7 +12,7 @@ from scapy.utils import RawPcapNgReader, RawPcapReader
 from extractors.captures.inputs import Input
 from extractors.captures.parser import starts_capture
 from extractors.captures.records import LARGEST_FRAME, LARGEST_RECORD
-from extractors.frames import Frame, Frames
+from extractors.frames import LAST_TIME_US, Frame, Frames
 
 _BATCH = 1 << 13
 _OFFSET_OPTION = 14
@@ -95,5 +95,6 @@ def _next_frame(reader: Any, ahead: bytes, offsets: dict[int, int], time_us: int
         return None
     data, meta = found
     if meta.tshigh is not None:
-        time_us = (meta.tshigh << 32 | meta.tslow) * 1_000_000 // meta.tsresol + offsets.get(interface, 0)
+        (ticks,) = struct.unpack(">q", struct.pack(">2I", meta.tshigh, meta.tslow))
+        time_us = min(max(ticks * 1_000_000 // meta.tsresol + offsets.get(interface, 0), 0), LAST_TIME_US)
     return time_us, meta.linktype, meta.wirelen, data

@@ -16,6 +16,7 @@ class Flows:
 
     records: NDArray[np.void]
     details: Column = field(default_factory=lambda: np.empty(0))  # Tallies, or rows of host context.
+    _by_column: dict[str, Column] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -32,7 +33,9 @@ class Flows:
         return np.where(self._reversed, self[name][:, 0], self[name][:, 1])
 
     def tally(self, name: str) -> Column:
-        return self.details[name]
+        if name not in self._by_column:  # A tally is long: its fields are slow to read in place.
+            self._by_column[name] = np.asfortranarray(np.ascontiguousarray(self.details[name]))
+        return self._by_column[name]
 
     @cached_property
     def _reversed(self) -> Column:

@@ -13,7 +13,7 @@ from extractors.words import Bytes, Records, be32, mix, u8
 
 SIGHTING = np.dtype([("digest", "i8"), ("time_us", "i8"), ("repeats", "i4"), ("mirrored", "?")], align=True)
 SIGHTINGS = 1 << 13
-_WINDOW_US = 2000
+_WINDOW_US, _MIRRORED_WINDOW_US = 1000, 10_000
 _COMPARED_BYTES = 48
 _CONVINCED, _MOST_EVIDENCE = 2, 16
 
@@ -27,7 +27,8 @@ def is_copy(data: Bytes, at: int, end: int, packet: Record, sightings: Records, 
     for word in range(at, min(end, at + min(packet.length, _COMPARED_BYTES)) - 3, 4):
         digest = mix(digest, be32(data, word))
     seen: Record = sightings[digest & (SIGHTINGS - 1)]
-    if seen.digest == digest and abs(packet.time_us - seen.time_us) <= _WINDOW_US:
+    window = _MIRRORED_WINDOW_US if seen.mirrored else _WINDOW_US
+    if seen.digest == digest and abs(packet.time_us - seen.time_us) <= window:
         seen.repeats += 1
     else:
         seen.digest, seen.repeats, seen.mirrored = digest, 0, totals.mirroring >= _CONVINCED

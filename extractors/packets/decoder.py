@@ -45,12 +45,13 @@ class State(NamedTuple):
 class Decoder:
     """Under the sensor's rules it drops mirrored copies, and keeps ICMP's quotes and stray fragments."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, keep_duplicates: bool = False) -> None:
         self._rules = int(rules)
+        drops_copies = rules is Rules.SENSOR and not keep_duplicates
         self.state = State(
             np.zeros(1, _TOTALS),
             np.zeros(len(SKIP_REASONS), np.int64),
-            np.zeros(SIGHTINGS, SIGHTING),
+            np.zeros(SIGHTINGS if drops_copies else 0, SIGHTING),
             Datagrams.empty(),
         )
 
@@ -88,7 +89,7 @@ def _decode(data: Bytes, frames: Records, until_us: int, rules: int, state: Stat
             at = read_ip(data, at, end, frame.start + max(frame.wire_length, frame.captured), packet)
         if at >= 0:
             at = innermost(data, at, end, True, packet)
-        if at >= 0 and rules == SENSOR and is_copy(data, at, end, packet, state.sightings, totals):
+        if at >= 0 and len(state.sightings) and is_copy(data, at, end, packet, state.sightings, totals):
             at = COPY
         if at < 0:
             state.skipped[at] += 1

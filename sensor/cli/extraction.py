@@ -1,5 +1,6 @@
 """`flowcert extract` and `flowcert features`."""
 
+import gc
 import math
 from pathlib import Path
 from typing import Annotated
@@ -33,16 +34,24 @@ def extract(
     community_seed: Annotated[
         int | None, typer.Option(metavar="N", help="The seed of the Community ID.", show_default="0")
     ] = None,
+    keep_duplicates: Annotated[
+        bool, typer.Option("--keep-duplicates", help="Count a mirror port's second copies too.")
+    ] = False,
 ) -> None:
     """Write a table of the flows in captures, with their features."""
+    gc.disable()  # What the imports make lasts to the end. Searching it for garbage takes a fifth of a run.
     from extractors.extraction import Extraction
     from extractors.layouts import laid_out
     from extractors.writing import format_of, write_table
     from sensor.cli.progress import progress_bar
 
+    gc.freeze()
+    gc.enable()
     settings = load_settings(community_seed=community_seed)
     suffix = format_of(output)
-    extraction = Extraction(captures, profile, engine, settings.community_seed)
+    extraction = Extraction(
+        captures, profile, engine, settings.community_seed, keep_duplicates=keep_duplicates
+    )
     with progress_bar("Reading", extraction.total_bytes, in_bytes=True) as extraction.on_progress:
         write_table((laid_out(batch, extraction.profile, suffix) for batch in extraction), output)
     for note in extraction.report.notes():
