@@ -1,5 +1,8 @@
 """Which model judges which stored flows."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -36,9 +39,10 @@ class ChosenModel:
 
     @cached_property
     def model(self) -> "Model":
-        from certifier.model import Model
+        with _never_collected():
+            from certifier.model import Model
 
-        model = Model.load(self.folder, self.settings.device)
+            model = Model.load(self.folder, self.settings.device)
         if model.spec.id != self.spec.id:
             raise SensorError(f"the model in {self.folder} was replaced just now: run this again")
         return model
@@ -95,3 +99,14 @@ def _find(record: ModelRecord, chosen: ChosenModel) -> ChosenModel | None:
         if candidate.spec.id == record.model_id:
             return candidate
     return None
+
+
+@contextmanager
+def _never_collected() -> Iterator[None]:
+    """Torch brings a million objects that live for good. Searching them for garbage costs seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

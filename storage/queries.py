@@ -1,10 +1,10 @@
 """The lists that analysts read. Each one's first page comes straight from an index."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from ipaddress import IPv4Network, IPv6Network
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any
 
 from sqlalchemy import (
@@ -28,6 +28,7 @@ Query = Select[*tuple[Any, ...]]
 Networks = Sequence[IPv4Network | IPv6Network]
 
 SEVERITIES = ("critical", "high", "medium", "low")
+INCIDENT_STATUSES = ("certified", "weak", "pending")
 _KEYS = ("src_key", "dst_key")
 _SEEN_BY_OTHERS = ("application", "server_name")
 FLOW_COLUMNS = [*(each.name for each in views.verdicts.c if each.name not in _KEYS), *_SEEN_BY_OTHERS]
@@ -71,7 +72,7 @@ def alerts(
 
 
 def incidents(db: Connection, wanted: Filter, limit: int | None = None) -> Iterator[Row]:
-    """Incidents that overlap the period, the most severe first, and then the latest."""
+    """Incidents that overlap the period, the most severe first, then the certified, then the latest."""
     view = views.incidents
     query = select(view).where(*_choices(view, wanted)).order_by(view.c.last_seen.desc())
     if wanted.since:
@@ -83,11 +84,12 @@ def incidents(db: Connection, wanted: Filter, limit: int | None = None) -> Itera
         query = query.where(
             exists().where(member, schema.flows.c.flow_id == schema.alerts.c.flow_id, *endpoints)
         )
-    return _rows(db, [query.where(view.c.severity == level) for level in SEVERITIES], limit)
+    ranks = product(SEVERITIES, INCIDENT_STATUSES)
+    return _rows(db, (query.filter_by(severity=level, status=status) for level, status in ranks), limit)
 
 
 def one_of(field: ColumnElement[int], numbers: Sequence[int]) -> ColumnElement[bool]:
-    """`field IN numbers`, written out: parameters are limited, and the planner should see how few they are."""
+    """`field IN numbers`, written out: parameters are limited, and the planner should see the numbers."""
     return field.in_(bindparam(None, list(numbers), field.type, expanding=True, literal_execute=True))
 
 
@@ -128,7 +130,7 @@ def _endpoints(flows: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
     return [or_(*choices) for choices in (*ranges, ports) if choices]
 
 
-def _rows(db: Connection, queries: Sequence[Query], limit: int | None) -> Iterator[Row]:
+def _rows(db: Connection, queries: Iterable[Query], limit: int | None) -> Iterator[Row]:
     """Stream one query's rows after another's, and start none that is not needed."""
     return islice(chain.from_iterable(_stream(db, query.limit(limit)) for query in queries), limit)
 

@@ -145,7 +145,7 @@ incident_records = Table(
     *_required(alerts=BigInteger, certified=BigInteger, answered=Boolean, updated_at=Time),
     Column("muted", Boolean, nullable=False, server_default=false()),
     Column("triage", Text, nullable=False, server_default="new"),
-    Index("incidents_by_severity", "severity", "last_seen"),
+    Index("incidents_by_severity", "severity", "status", "last_seen"),
     Index("incidents_by_time", "last_seen"),
     Index("incidents_by_revision", "revision", unique=True),
 )

@@ -80,16 +80,19 @@ def print_listing(rows: Iterable[Row], columns: Sequence[Column]) -> None:
         columns = [*columns, SENSOR]
     cells = {column: [cell(column.value(row)).plain for row in rows] for column in columns}
     widths = {each: max(map(len, [each.header, *texts])) for each, texts in cells.items() if any(texts)}
-    for column in sorted(widths, key=lambda each: -each.spare):
-        if (
-            column.spare
-            and stdout.is_terminal
-            and sum(widths.values()) + 2 * (len(widths) - 1) > stdout.width
-        ):
-            del widths[column]
+    if stdout.is_terminal:
+        widths = _fitting(widths, stdout.width)
     _print_line([column.header for column in widths], widths, "bold")
     for line in zip(*(cells[column] for column in widths), strict=True):
         _print_line(line, widths)
+
+
+def _fitting(widths: dict[Column, int], room: int) -> dict[Column, int]:
+    kept: list[Column] = []
+    for column in sorted(widths, key=lambda each: each.spare):
+        if not column.spare or sum(widths[each] + 2 for each in kept) + widths[column] <= room:
+            kept.append(column)
+    return {column: width for column, width in widths.items() if column in kept}
 
 
 def _print_line(texts: Sequence[str], widths: dict[Column, int], style: str = "") -> None:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 PAGE = 50
+_LARGEST = 2**62  # What both databases take as a number.
 _PROVED = ("certified", "weak", "pending")
 _STATUSES = {
     "incidents": _PROVED,
@@ -50,9 +51,7 @@ Sensor = Annotated[Texts, _filter("--sensor", metavar="NAME", help="The sensor t
 Incident = Annotated[Texts, _filter("--incident", metavar="ID", help="One incident.")]
 Limit = Annotated[
     int | None,
-    Option(
-        metavar="N", min=0, max=2**62, help="0 is no limit.", show_default=f"{PAGE} in a table, else none"
-    ),
+    Option(metavar="N", min=0, help="0 is no limit.", show_default=f"{PAGE} in a table, else none"),
 ]
 
 
@@ -150,7 +149,7 @@ def read_filter(db: "Connection", what: str, given: Row) -> "Filter":
         labels=each("label", filters.choice, "a class", classes),
         statuses=each("status", filters.choice, f"a status of {what}", _STATUSES[what]),
         sensors=each("sensor", str),
-        incident_ids=each("incident", filters.number, "an incident's id", 2**62),
+        incident_ids=each("incident", filters.number, "an incident's id", _LARGEST),
     )
 
 
@@ -162,12 +161,13 @@ def _list(
     columns: Sequence[listings.Column],
 ) -> None:
     what, given = str(context.command.name), context.params
+    usual = PAGE if form is Format.TABLE else 0
+    limit = min(usual if given["limit"] is None else given["limit"], _LARGEST) or None
     with open_store(load_settings(db=given["db"])) as store, store.read() as db:
         wanted = read_filter(db, what, given)
         if form is not Format.TABLE:
-            print_rows(query(db, wanted, given["limit"] or None), names, form)
+            print_rows(query(db, wanted, limit), names, form)
             return
-        limit = PAGE if given["limit"] is None else given["limit"] or None
         rows = list(query(db, wanted, limit and limit + 1))
     if not rows:
         remark(f"No {what}.")

@@ -73,7 +73,8 @@ def print_whole(grid: RenderableType) -> None:
         stdout.print(grid)
     else:
         width = Measurement.get(stdout, stdout.options.update_width(_ENDLESS), grid).maximum
-        Console(markup=False, emoji=False, highlight=False, width=max(width, 1)).print(grid)
+        for line in stdout.render_lines(grid, stdout.options.update_width(max(width, 1)), pad=False):
+            print("".join(segment.text for segment in line).rstrip())
 
 
 def cell(value: object, style: str = "") -> Text:

@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 from rich.filesize import decimal
-from rich.table import Table
 
 from sensor import wording
 from sensor.cli import listings
 from sensor.cli.options import DbOption, open_store
-from sensor.cli.output import Row, cell, print_facts, print_json, print_whole, say, table
+from sensor.cli.output import Row, cell, print_facts, print_json, print_whole, say, stdout, table
 from sensor.settings import load_settings
 from sensor.text import counted
 
@@ -25,6 +24,7 @@ class Form(StrEnum):
 
 FormOption = Annotated[Form, typer.Option("--format")]
 
+_ROOM_FOR_MEANINGS = 120
 _STATUS_NOTES = {
     "pending": "It has no certificate yet: `flowcert certify` gives it one.",
     "skipped": "It has no certificate: an overloaded daemon left it out, so an evasion is not ruled out.",
@@ -54,7 +54,7 @@ def show(
     by = f" (a factor k of {math.floor(flow['factor'] * 100) / 100:.2f})" if flow["factor"] else ""
     say(f"The verdict stays {flow['label']} while all of these move at once, each within its range{by}:")
     say()
-    print_whole(_ranges(flow))
+    _print_ranges(flow)
     say()
     for assumption in flow["assumptions"]:
         say(assumption)
@@ -99,25 +99,24 @@ def _verdict_facts(flow: Row) -> dict[str, object]:
     return facts | {"Held fixed": fixed, "Model": f"{flow['model_id']} (threat model {flow['threat']})"}
 
 
-def _ranges(flow: Row) -> Table:
-    from extractors.profiles import PROFILES
-
-    declared = PROFILES[flow["profile"]].features if flow["profile"] in PROFILES else ()
-    meanings = {feature.name: feature.formula for feature in declared}
+def _print_ranges(flow: Row) -> None:
+    headers = ["feature", "observed", "from", "to", "unit"]
     # The ends are written in full: rounding them again could widen the range.
-    rows = (
-        [
-            each["name"],
-            *(f"{round(each[end], 6):,.15g}" for end in ("value", "low", "high")),
-            each["unit"],
-            cell(meanings.get(each["name"]), "dim"),
-        ]
+    rows = [
+        [each["name"], *(f"{round(each[end], 6):,.15g}" for end in ("value", "low", "high")), each["unit"]]
         for each in flow["ranges"]
-    )
-    grid = table(("feature", "observed", "from", "to", "unit", "meaning"), rows)
-    for index, column in enumerate(grid.columns[:-1]):
-        column.no_wrap, column.justify = True, "right" if 1 <= index <= 3 else "left"
-    return grid
+    ]
+    if has_room := stdout.width >= _ROOM_FOR_MEANINGS:
+        from extractors.profiles import find_profile
+
+        meanings = {feature.name: feature.formula for feature in find_profile(flow["profile"]).features}
+        headers, rows = [*headers, "meaning"], [[*row, cell(meanings.get(row[0]), "dim")] for row in rows]
+    grid = table(headers, rows)
+    for column in grid.columns[1:4]:
+        column.justify = "right"
+    print_whole(grid)
+    if not has_room:
+        say(f"`flowcert features --profile {flow['profile']}` says what each one measures.", "dim")
 
 
 @app.command()

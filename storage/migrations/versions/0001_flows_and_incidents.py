@@ -95,7 +95,7 @@ CREATE TABLE incident_records (
     alerts BIGINT NOT NULL, certified BIGINT NOT NULL, answered BOOLEAN NOT NULL, updated_at {time} NOT NULL,
     muted BOOLEAN NOT NULL DEFAULT {false}, triage TEXT NOT NULL DEFAULT 'new'
 );
-CREATE INDEX incidents_by_severity ON incident_records (severity, last_seen);
+CREATE INDEX incidents_by_severity ON incident_records (severity, status, last_seen);
 CREATE INDEX incidents_by_time ON incident_records (last_seen);
 CREATE UNIQUE INDEX incidents_by_revision ON incident_records (revision);
 
