@@ -17,7 +17,7 @@ _RIGHT = pl.col("chosen") == pl.col("truth")
 
 @dataclass(frozen=True)
 class Accuracy:
-    """`verdicts` has `truth`, the class `predicted` without noise, the one `chosen` under noise, and `radius`.
+    """`verdicts` has `truth`, the class `predicted` without noise, that `chosen` under it, and `radius`.
 
     `moved` is the number of features that a radius covers, and `reach` the most that the samples can prove.
     """

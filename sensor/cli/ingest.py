@@ -45,7 +45,7 @@ def demo(db: Annotated[str, Option("--db", metavar="DB", help="A store for the d
 def ingest(
     inputs: Annotated[
         list[Path],
-        Argument(metavar="INPUT...", help="Captures or flow tables, their folders, or - for a pipe."),
+        Argument(metavar="INPUT...", help="Captures, flow tables, folders, or - for a pipe."),
     ],
     db: DbOption = None,
     model: ModelOption = None,

@@ -46,7 +46,7 @@ class Packer(nn.Module):
             edges = sample[:, self.numbers].quantile(torch.linspace(0.001, 0.999, _BINS + 1), dim=0).T
             widths = edges.diff(dim=1)
             self.starts.copy_(edges[:, :-1])
-            self.slopes.copy_(torch.where(widths > 1e-6, 1 / widths, 0))
+            self.slopes.copy_(torch.where(widths > 1e-8, 1 / widths, 0))
 
     def forward(self, values: Tensor) -> Tensor:
         if not values.shape[1]:  # every feature is in the other group
