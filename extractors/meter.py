@@ -11,7 +11,7 @@ from extractors.errors import ExtractionError
 from extractors.flows.flow import EVICTED
 from extractors.flows.statistics import Statistics
 from extractors.flows.surroundings import Surroundings
-from extractors.flows.tracker import CAPACITY, Tracker
+from extractors.flows.tracker import CAPACITY, Sources, Tracker
 from extractors.flows.view import Column, Flows
 from extractors.frames import LAST_TIME_US, Frames
 from extractors.packets.decoder import Decoder
@@ -43,7 +43,6 @@ class FlowMeter:
         self._decoder = Decoder(rules, keep_duplicates)
         self._tracker = Tracker(rules, max_flows)
         self._details = Surroundings() if rules is Rules.SENSOR else Statistics(rules, max_flows)
-        self._source = 0
         self._finished = False
 
     @property
@@ -51,12 +50,11 @@ class FlowMeter:
         """How many flows have ended since the last `take`."""
         return self._details.backlog
 
-    def feed(self, frames: Frames, source: int = 0) -> None:
-        """Add frames. Flows that begin in them get `source` as their `input`."""
-        self._source = source
+    def feed(self, frames: Frames, source: Sources = 0, late: bool = False) -> None:
+        """Add frames. Flows that begin in them get `source` as their `input`. See `Tracker.track` for `late`."""
         self.report.frames += len(frames.records)
         unknown = self._decoder.state.skipped[UNKNOWN_LINK]
-        self._track(self._decoder.decode(frames))
+        self._track(self._decoder.decode(frames), source, late=late)
         if self._decoder.state.skipped[UNKNOWN_LINK] > unknown:
             links = {*self.report.unsupported_links, *np.unique(frames.records["link_type"]).tolist()}
             self.report.unsupported_links = sorted(links - set(LINK_TYPES))
@@ -105,8 +103,15 @@ class FlowMeter:
         *decoder, datagrams = self._decoder.state
         return [*decoder, *datagrams, *self._tracker.state, *self._details.state]
 
-    def _track(self, packets: Records, until_us: int = -1, last: bool = False) -> None:
-        self._details.follow(packets, self._tracker.track(packets, self._source, until_us, last))
+    def _track(
+        self,
+        packets: Records,
+        source: Sources = 0,
+        until_us: int = -1,
+        last: bool = False,
+        late: bool = False,
+    ) -> None:
+        self._details.follow(packets, self._tracker.track(packets, source, until_us, last, late))
 
     def _update_report(self, flows: Flows) -> None:
         report = self.report

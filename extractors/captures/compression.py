@@ -41,6 +41,8 @@ def decompressed(chunks: Iterable[bytes]) -> Iterator[bytes]:
 def _inflate(chunks: Iterable[bytes], begin: Callable[[], Any]) -> Iterator[bytes]:
     member = None
     for chunk in chunks:
+        if not chunk:  # A file that is still being written has no more for now.
+            yield chunk
         while chunk := chunk if member else chunk.lstrip(b"\0"):  # Zeros may pad a member.
             member = member or begin()
             try:

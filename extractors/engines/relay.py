@@ -60,6 +60,7 @@ def main(source: str, bpf_filter: str | None = None) -> None:
     out = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # NFStream prints its warnings.
     out.write(struct.pack("<IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, 1 << 18, RAW_IP))
+    sys.stdout = sys.stderr
     streamer = NFStreamer(
         source,
         bpf_filter=bpf_filter,
@@ -67,6 +68,7 @@ def main(source: str, bpf_filter: str | None = None) -> None:
         idle_timeout=_IDLE_S,
         n_meters=1,  # More would not keep the packets in order.
         udps=Relay(out=out),
+        performance_report=1,  # On an interface, it prints the kernel's drops each second.
     )
     signal.signal(signal.SIGCHLD, _leave_if_the_meter_failed)
     for _ in streamer:

@@ -42,6 +42,9 @@ _PERIOD = OPENING_S * SECOND
 _MOST_DISORDER = 5 * SECOND  # A longer step back is a jump of the clock.
 _AFTER_A_JUMP = 3600 * SECOND  # The tracker's own clock leaps ahead, past every window.
 _LONGEST_STEP = 86_400 * SECOND
+LATEST = 3600 * SECOND  # How long packets can have been held up.
+
+Sources = int | NDArray[np.int64]  # An input's number, or one for each frame.
 
 
 class Tracked(NamedTuple):
@@ -68,8 +71,18 @@ class Tracker:
         """By the tracker's clock: every flow that began earlier has had its first visit."""
         return self.total("clock") - _PERIOD
 
-    def track(self, packets: Records, source: int = 0, until_us: int = -1, last: bool = False) -> Tracked:
-        """Add packets from input number `source`. Then move on to `until_us`, or end all if `last`."""
+    def track(
+        self,
+        packets: Records,
+        source: Sources = 0,
+        until_us: int = -1,
+        last: bool = False,
+        late: bool = False,
+    ) -> Tracked:
+        """Add packets from input number `source`. Then move on to `until_us`, or end all if `last`.
+
+        `late` packets were held up on their way, so their times are no sign that the clock has jumped.
+        """
         most = self.total("queue_tail") - self.total("queue_head") + len(packets)
         out = Tracked(
             np.empty(most, FLOW),
@@ -77,21 +90,29 @@ class Tracker:
             np.empty((len(packets), 3), np.int32),
             np.empty((most, 2), np.int32),
         )
-        _track(self.state, packets, self._rules, source, until_us, last, out)
+        sources, disorder = np.array(source, np.int64, ndmin=1), LATEST if late else _MOST_DISORDER
+        _track(self.state, packets, self._rules, sources, disorder, until_us, last, out)
         ended, opened = self.total("ended"), self.total("opened")
         return Tracked(out.ended[:ended], out.opened[:opened], out.bookings, out.departures[:ended])
 
 
 @kernel
 def _track(
-    table: Table, packets: Records, rules: int, source: int, until_us: int, last: bool, out: Tracked
+    table: Table,
+    packets: Records,
+    rules: int,
+    sources: NDArray[np.int64],
+    disorder: int,
+    until_us: int,
+    last: bool,
+    out: Tracked,
 ) -> None:
     totals: Record = table.totals[0]
     totals.ended = totals.opened = 0
     for index in range(len(packets) + 1):
         arriving = index < len(packets)
         if arriving:
-            forced = _set_clock(totals, packets[index]["time_us"], rules)
+            forced = _set_clock(totals, packets[index]["time_us"], rules, disorder)
         else:
             forced = END_OF_INPUT if last else GOES_ON
             totals.clock = max(totals.clock, until_us + totals.shift if until_us >= 0 else 0)
@@ -103,17 +124,18 @@ def _track(
             totals.clock += _AFTER_A_JUMP
             totals.shift += _AFTER_A_JUMP
         if arriving:
+            source = sources[min(packets[index]["frame"], len(sources) - 1)]
             _book(table, packets[index], rules, source, index, out)
 
 
 @inner
-def _set_clock(totals: Record, time_us: int, rules: int) -> int:
+def _set_clock(totals: Record, time_us: int, rules: int, disorder: int) -> int:
     """Follow a packet's time forwards. Return `CLOCK_JUMP` if all flows must end."""
     step = time_us + totals.shift - totals.clock
     if step > _LONGEST_STEP:  # Nothing outlasts that, and the clock must not overflow.
         totals.shift -= step - _LONGEST_STEP
         step = _LONGEST_STEP
-    if step >= -_MOST_DISORDER:
+    if step >= -disorder:
         totals.clock += max(step, 0)
         totals.late_packets += step < 0
         return GOES_ON

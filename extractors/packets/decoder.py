@@ -82,7 +82,7 @@ def _decode(data: Bytes, frames: Records, until_us: int, rules: int, state: Stat
             break
         frame: Record = frames[index]
         packet: Record = out[totals.written]
-        packet.time_us, packet.pieces = now, 1
+        packet.time_us, packet.pieces, packet.frame = now, 1, index
         end = min(frame.start + frame.captured, len(data))
         at = ip_in_frame(data, frame.start, end, frame.link_type)
         if at >= 0:

@@ -14,6 +14,7 @@ PACKET = np.dtype(
         ("sequence", "u4"),
         ("ip_id", "u4"),
         ("pieces", "i4"),  # How many fragments it came in.
+        ("frame", "i4"),  # Its frame's place in the batch.
         ("fragment_offset", "u2"),
         ("src_port", "u2"),
         ("dst_port", "u2"),
