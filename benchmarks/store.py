@@ -1,6 +1,6 @@
 """What the first pages and a claim cost in a small and in a large store, on both databases.
 
-5,000 recorded flows go through the real pipeline. SQL then copies their rows, a day later each time.
+2,000 recorded flows go through the real pipeline. SQL then copies their rows, a day later each time.
 """
 
 import random
@@ -31,7 +31,7 @@ ORDINARY = [
     Path(postgres.__file__).with_name("captures") / f"{name}.pcap.xz"
     for name in ("busy-sites", "browsing", "back-ends")
 ]
-SEED_FLOWS, FROM_DEMO, LEFT_PENDING = 5000, 700, 500
+SEED_FLOWS, FROM_DEMO, LEFT_PENDING = 2000, 280, 200
 CLAIM = 1000
 ROUNDS = 41
 COPIED = (
@@ -130,7 +130,7 @@ def compare(small: Store, large: Store, chosen: ChosenModel) -> list[list[object
 
 
 def main(small: int = 100_000, large: int = 10_000_000) -> None:
-    """The large stores take about 6 GB each, one after the other."""
+    """The large stores take about 7 GB each, one after the other."""
     chosen = ChosenModel.of(Settings())
     for name in ("SQLite", "PostgreSQL"):
         with ExitStack() as stack:
