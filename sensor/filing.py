@@ -14,10 +14,11 @@ from sensor.incidents import (
     LEAST_EVIDENCE,
     UNKNOWN,
     Campaign,
+    as_sent,
     group_alerts,
 )
 from sensor.severity import severity
-from storage import alerts, counters, incidents, tallies
+from storage import alerts, counters, incidents, mute_rules, tallies
 
 # The slowest campaign that can open an incident takes this long to do so.
 _REACH = LEAST_EVIDENCE * IDLE_GAP
@@ -26,8 +27,10 @@ _REACH = LEAST_EVIDENCE * IDLE_GAP
 def file_alerts(db: Connection, flow_ids: Sequence[str]) -> None:
     """Bring the alerts of these flows, and the incidents around them, up to date."""
     while flow_ids:
-        old = alerts.stored(db, flow_ids)
-        new = _carry_over(alerts.due(db, flow_ids), old).select(old.columns)
+        old = as_sent(alerts.stored(db, flow_ids))
+        new = _carry_over(as_sent(alerts.due(db, flow_ids)), old).select(old.columns)
+        newly_muted = new.drop_nulls("muted_by").join(old, on=["flow_id", "muted_by"], how="anti")
+        mute_rules.count_hits(db, Counter(newly_muted["muted_by"]))
         before, after = [old], [new.filter("settled")]
         for (sensor,), loose in new.filter(~pl.col("settled")).group_by("sensor", maintain_order=True):
             near = _neighbours(db, sensor, loose).join(old, on="flow_id", how="anti")
@@ -42,12 +45,11 @@ def file_alerts(db: Connection, flow_ids: Sequence[str]) -> None:
 
 def _carry_over(due: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
     """An alert stays in its incident while it is evidence of the same class."""
-    kept = old.select("flow_id", "incident_id", "settled", "muted", was="label")
+    kept = old.select("flow_id", "incident_id", "settled", was="label")
     return (
         due.join(kept, on="flow_id", how="left", maintain_order="left")
         .with_columns(
             incident_id=pl.when(IS_EVIDENCE & (pl.col("label") == pl.col("was"))).then("incident_id"),
-            muted=pl.col("muted").fill_null(False),
         )
         .with_columns(
             severity=severity(),
@@ -58,7 +60,7 @@ def _carry_over(due: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
 
 def _neighbours(db: Connection, sensor: str, loose: pl.DataFrame) -> pl.DataFrame:
     since, until = _span(loose)
-    return alerts.unsettled(db, loose, since - _REACH, until + _REACH).filter(sensor=sensor)
+    return as_sent(alerts.unsettled(db, loose, since - _REACH, until + _REACH).filter(sensor=sensor))
 
 
 def _place(db: Connection, sensor: str, rows: pl.DataFrame) -> pl.DataFrame:
@@ -89,8 +91,9 @@ def _revise_incidents(db: Connection, old: pl.DataFrame, new: pl.DataFrame) -> l
     gains = tallies.update(db, old, new)
     if not gains:
         return []
+    rules = mute_rules.soonest_first(db)
     standing = {
-        incident_id: {"sensor": sensors[incident_id], **_facts(counts)}
+        incident_id: {"sensor": sensors[incident_id], **_facts(counts, rules)}
         for incident_id, counts in tallies.read(db, gains).items()
         if _evidence(counts["status"]) >= LEAST_EVIDENCE
     }
@@ -102,7 +105,7 @@ def _revise_incidents(db: Connection, old: pl.DataFrame, new: pl.DataFrame) -> l
     return incidents.withdraw(db, gains.keys() - standing.keys())
 
 
-def _facts(counts: Mapping[str, Counter[str]]) -> dict[str, Any]:
+def _facts(counts: Mapping[str, Counter[str]], rules: Sequence[int]) -> dict[str, Any]:
     statuses = counts["status"]
     # Until certificates alone bear an incident out, the next ones may still take it away.
     is_proved = _evidence(statuses) - statuses["pending"] * EVIDENCE["pending"] >= LEAST_EVIDENCE
@@ -115,6 +118,7 @@ def _facts(counts: Mapping[str, Counter[str]]) -> dict[str, Any]:
         "alerts": statuses.total(),
         "certified": statuses["certified"],
         "answered": "true" in counts["answered"],
+        "muted_by": mute_rules.over_incident(counts["muted_by"], statuses.total(), rules),
     }
 
 

@@ -7,11 +7,11 @@ import polars as pl
 from sqlalchemy import ColumnElement, Connection, Text, cast, false, func, or_, select, update
 
 from storage import bulk
+from storage.mute_rules import covering
 from storage.schema import NORMAL, alerts, certificates, flows
 
-_FLOW_FIELDS = [
-    flows.c[name] for name in ("sensor", "src_ip", "dst_ip", "direction", "dst_port", "protocol", "answered")
-]
+_ENDS = ("src_ip", "src_port", "dst_ip", "dst_port", "protocol", "direction")
+_FLOW_FIELDS = [flows.c[name] for name in ("sensor", *_ENDS, "fwd_packets", "answered")]
 
 
 def due(db: Connection, flow_ids: Iterable[str]) -> pl.DataFrame:
@@ -21,7 +21,7 @@ def due(db: Connection, flow_ids: Iterable[str]) -> pl.DataFrame:
     current = (certificates.c.flow_id == flows.c.flow_id) & (certificates.c.model_id == flows.c.model_id)
     query = (
         select(flows.c.flow_id, flows.c.first_seen, flows.c.last_seen, *_FLOW_FIELDS)
-        .add_columns(label.label("label"), status.label("status"))
+        .add_columns(label.label("label"), status.label("status"), covering(label).label("muted_by"))
         .outerjoin_from(flows, certificates, current)
         .where(bulk.among(db, flows.c.flow_id, flow_ids))
         .where(or_(flows.c.predicted != NORMAL, label != NORMAL, status == "abstained"))

@@ -14,7 +14,6 @@ from sqlalchemy import (
     Label,
     Select,
     bindparam,
-    exists,
     null,
     or_,
     select,
@@ -29,6 +28,7 @@ Networks = Sequence[IPv4Network | IPv6Network]
 
 SEVERITIES = ("critical", "high", "medium", "low")
 INCIDENT_STATUSES = ("certified", "weak", "pending")
+_RARE = 200
 _KEYS = ("src_key", "dst_key")
 _SEEN_BY_OTHERS = ("application", "server_name")
 FLOW_COLUMNS = [*(each.name for each in views.verdicts.c if each.name not in _KEYS), *_SEEN_BY_OTHERS]
@@ -45,7 +45,7 @@ class Filter:
 
     since: datetime | None = None
     until: datetime | None = None
-    networks: Networks = ()  # At either end, as `ports` are.
+    networks: Networks = ()  # At either end, as `ports` are but for an incident.
     sources: Networks = ()
     targets: Networks = ()
     ports: Sequence[int] = ()
@@ -53,6 +53,10 @@ class Filter:
     statuses: Sequence[str] = ()
     sensors: Sequence[str] = ()
     incident_ids: Sequence[int] = ()
+    flow_ids: Sequence[str] = ()
+    severities: Sequence[str] = ()
+    triage: Sequence[str] = ()
+    muted: bool | None = None
 
 
 def flows(db: Connection, wanted: Filter, limit: int | None = None) -> Iterator[Row]:
@@ -64,28 +68,37 @@ def alerts(
     db: Connection, wanted: Filter, limit: int | None = None, certified: bool | None = None
 ) -> Iterator[Row]:
     """Certified alerts and then the others, or only one kind. Within each, the newest first."""
-    kinds = {
-        True: _flow_query(views.certified_alerts, wanted).add_columns(null().label("reason")),
-        False: _flow_query(views.uncertified_alerts, wanted),
-    }
-    return _rows(db, [query for kind, query in kinds.items() if certified in (None, kind)], limit)
+    return _rows(db, alert_queries(wanted, certified), limit)
 
 
-def incidents(db: Connection, wanted: Filter, limit: int | None = None) -> Iterator[Row]:
-    """Incidents that overlap the period, the most severe first, then the certified, then the latest."""
+def alert_queries(wanted: Filter, certified: bool | None = None) -> Iterator[Query]:
+    """A query for each alert view that is asked for."""
+    if certified in (None, True):
+        yield _flow_query(views.certified_alerts, wanted).add_columns(null().label("reason"))
+    if certified in (None, False):
+        yield _flow_query(views.uncertified_alerts, wanted)
+
+
+def incidents(
+    db: Connection, wanted: Filter, limit: int | None = None, certified_first: bool = False
+) -> Iterator[Row]:
+    """Incidents by severity and then by status, or the other way round, and then the latest first."""
+    query = incident_query(db, wanted)
+    ranks = list(product(SEVERITIES, INCIDENT_STATUSES))
+    if certified_first:
+        ranks.sort(key=lambda rank: rank[1] != "certified")
+    return _rows(db, (query.filter_by(severity=level, status=status) for level, status in ranks), limit)
+
+
+def incident_query(db: Connection, wanted: Filter) -> Query:
+    """The incidents that overlap the period and match the rest, the latest first."""
     view = views.incidents
     query = select(view).where(*_choices(view, wanted)).order_by(view.c.last_seen.desc())
     if wanted.since:
         query = query.where(view.c.last_seen >= wanted.since)
     if wanted.until:
         query = query.where(view.c.first_seen < wanted.until)
-    if endpoints := _endpoints(schema.flows, wanted):
-        member = schema.alerts.c.incident_id == view.c.incident_id
-        query = query.where(
-            exists().where(member, schema.flows.c.flow_id == schema.alerts.c.flow_id, *endpoints)
-        )
-    ranks = product(SEVERITIES, INCIDENT_STATUSES)
-    return _rows(db, (query.filter_by(severity=level, status=status) for level, status in ranks), limit)
+    return query.where(*(_tallied(db, choices) for choices in _tally_choices(wanted) if choices))
 
 
 def one_of(field: ColumnElement[int], numbers: Sequence[int]) -> ColumnElement[bool]:
@@ -120,7 +133,38 @@ def _choices(view: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
         conditions.append(view.c.sensor.in_(wanted.sensors))
     if wanted.incident_ids:
         conditions.append(one_of(view.c.incident_id, wanted.incident_ids))
+    if wanted.flow_ids:
+        conditions.append(view.c.flow_id.in_(wanted.flow_ids))
+    if wanted.severities:
+        conditions.append(view.c.severity.in_(wanted.severities))
+    if wanted.triage:
+        conditions.append(view.c.triage.in_(wanted.triage))
+    if wanted.muted is not None:
+        conditions.append(view.c.muted if wanted.muted else ~view.c.muted)
     return conditions
+
+
+def _tally_choices(wanted: Filter) -> Iterator[list[ColumnElement[bool]]]:
+    """For each filter on addresses or ports, the tallies of which an incident must have one."""
+    field, key = schema.tallies.c.field, schema.tallies.c.sort_key
+    ends = (
+        (wanted.networks, ["src_ip", "dst_ip"]),
+        (wanted.sources, ["src_ip"]),
+        (wanted.targets, ["dst_ip"]),
+    )
+    for networks, names in ends:
+        yield [field.in_(names) & key.between(*key_range(network)) for network in networks]
+    yield [(field == "dst_port") & (key == str(port)) for port in wanted.ports]
+
+
+def _tallied(db: Connection, choices: list[ColumnElement[bool]]) -> ColumnElement[bool]:
+    """A rare value leads straight to its incidents. For a common one, trying each incident is quicker."""
+    incident_id, holder = views.incidents.c.incident_id, schema.tallies.c.incident_id
+    holders = db.scalars(select(holder).where(or_(*choices)).limit(_RARE)).all()
+    if len(holders) < _RARE:
+        return one_of(incident_id, holders)
+    own = select(holder).where(holder == incident_id, or_(*choices))
+    return own.limit(1).scalar_subquery().is_not(None)
 
 
 def _endpoints(flows: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:

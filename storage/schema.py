@@ -121,7 +121,8 @@ alerts = Table(
     Column("flow_id", Key, primary_key=True),
     *_required(first_seen=Time, last_seen=Time, label=Text, status=Text, certified=Boolean),
     *_optional(incident_id=BigInteger),
-    *_required(severity=Text, settled=Boolean, muted=Boolean),
+    *_required(severity=Text, settled=Boolean),
+    *_optional(muted_by=Integer),
     Index("alerts_by_time", "certified", "first_seen"),
     Index("alerts_by_incident", "incident_id", "first_seen"),
     Index("alerts_by_incident_end", "incident_id", "last_seen"),
@@ -143,7 +144,7 @@ incident_records = Table(
     *_optional(src_ip=Text, dst_ip=Text, dst_port=Integer, protocol=Integer),
     *_required(sources=BigInteger, targets=BigInteger, ports=BigInteger),
     *_required(alerts=BigInteger, certified=BigInteger, answered=Boolean, updated_at=Time),
-    Column("muted", Boolean, nullable=False, server_default=false()),
+    *_optional(muted_by=Integer),
     Column("triage", Text, nullable=False, server_default="new"),
     Index("incidents_by_severity", "severity", "status", "last_seen"),
     Index("incidents_by_time", "last_seen"),
@@ -156,7 +157,53 @@ tallies = Table(
     metadata,
     Column("tally_id", Key, primary_key=True),
     *_required(incident_id=BigInteger, field=Text, value=Text, alerts=BigInteger),
+    *_optional(sort_key=Key),  # Of an address or a port.
     Index("tallies_by_size", "incident_id", "field", "alerts"),
+    Index("tallies_by_key", "field", "sort_key", "incident_id"),
+)
+
+analysts = Table(
+    "analysts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    *_required(token_sha256=Text, added_at=Time),
+)
+
+# `triage` is the state that an action sets, if any, and `affected` counts its incidents or alerts.
+actions = Table(
+    "actions",
+    metadata,
+    Column("action_id", Integer, primary_key=True),
+    *_required(done_at=Time, analyst=Text, verb=Text, subject=Text, comment=Text),
+    *_optional(triage=Text, affected=BigInteger, rule_id=Integer, undone_by=Integer),
+)
+
+incident_actions = Table(
+    "incident_actions",
+    metadata,
+    Column("incident_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("action_id", Integer, primary_key=True, autoincrement=False),
+    Index("incidents_by_action", "action_id"),
+)
+
+# With an `incident_id`, the action was on that incident while this flow was in it.
+flow_actions = Table(
+    "flow_actions",
+    metadata,
+    Column("flow_id", Key, primary_key=True),
+    Column("action_id", Integer, primary_key=True, autoincrement=False),
+    *_optional(incident_id=BigInteger),
+    *_required(label=Text),
+    Index("flows_by_action", "action_id"),
+)
+
+mute_rules = Table(
+    "mute_rules",
+    metadata,
+    Column("rule_id", Integer, primary_key=True),
+    *_optional(label=Text, src=Text, dst=Text, port=Integer, expires_at=Time, file=Text),
+    *_optional(src_low=Key, src_high=Key, dst_low=Key, dst_high=Key),
+    *_required(reason=Text, hits=BigInteger, analyst=Text, added_at=Time, removed=Boolean),
 )
 
 # What other tools saw. `source` names the tool, and `event_links` ties an event to any number of flows.

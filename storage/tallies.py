@@ -4,16 +4,18 @@ So a batch costs the same however large its incident has grown.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import polars as pl
 from sqlalchemy import BigInteger, Connection, cast, delete, select
 
 from storage import bulk
+from storage.addresses import address_key
 from storage.schema import tallies
 
-FEW_VALUED = ("label", "status", "direction", "answered", "protocol")
+FEW_VALUED = ("label", "status", "direction", "answered", "protocol", "muted_by")
 MANY_VALUED = ("src_ip", "dst_ip", "dst_port")
+_TALLY_ID = pl.concat_str("incident_id", "field", "value", separator=" ")
 
 
 def update(db: Connection, old: pl.DataFrame, new: pl.DataFrame) -> dict[int, Counter[str]]:
@@ -29,14 +31,14 @@ def update(db: Connection, old: pl.DataFrame, new: pl.DataFrame) -> dict[int, Co
         .group_by("incident_id", "field", "value")
         .agg(pl.col("change").sum())
         .filter(pl.col("change") != 0)
-        .with_columns(tally_id=pl.concat_str("incident_id", "field", "value", separator=" "))
+        .with_columns(tally_id=_TALLY_ID)
     )
     query = select(tallies.c.tally_id, tallies.c.alerts.label("before"))
     before = bulk.read(db, query.where(bulk.among(db, tallies.c.tally_id, changes["tally_id"])))
     rows = changes.join(before, on="tally_id", how="left").with_columns(pl.col("before").fill_null(0))
     rows = rows.with_columns(alerts=pl.col("before") + pl.col("change"))
     bulk.remove(db, tallies.c.tally_id, before["tally_id"])
-    bulk.insert(db, tallies, rows.filter(pl.col("alerts") > 0).sort("tally_id"))
+    bulk.insert(db, tallies, _with_sort_keys(rows.filter(pl.col("alerts") > 0)).sort("tally_id"))
 
     gains: dict[int, Counter[str]] = {each: Counter() for each in moves["incident_id"].unique().sort()}
     gained = (pl.col("alerts").sign() - pl.col("before").sign()).sum()
@@ -59,8 +61,24 @@ def read(db: Connection, incident_ids: Collection[int]) -> dict[int, dict[str, C
     return counts
 
 
+def replace(db: Connection, field: str, counts: Mapping[int, Counter[str]]) -> None:
+    """Set one few-valued field's tallies for some incidents."""
+    db.execute(delete(tallies).where(bulk.among(db, tallies.c.incident_id, counts), tallies.c.field == field))
+    rows = [(each, field, *tally) for each, counted in counts.items() for tally in counted.items()]
+    frame = pl.DataFrame(rows, ["incident_id", "field", "value", "alerts"], orient="row")
+    bulk.insert(db, tallies, frame.with_columns(tally_id=_TALLY_ID))
+
+
 def drop(db: Connection, incident_ids: Collection[int]) -> None:
     db.execute(delete(tallies).where(bulk.among(db, tallies.c.incident_id, incident_ids)))
+
+
+def _with_sort_keys(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add what finds an incident by a range of addresses, or by a port."""
+    addresses = rows.filter(pl.col("field").is_in(["src_ip", "dst_ip"]))["value"].unique()
+    keys = pl.Series([address_key(address) for address in addresses], dtype=pl.String)
+    key = pl.col("value").replace(addresses, keys)
+    return rows.with_columns(sort_key=pl.when(pl.col("field").is_in(MANY_VALUED)).then(key))
 
 
 def _leaders(db: Connection, incident_ids: Collection[int]) -> list[str]:

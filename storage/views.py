@@ -1,6 +1,6 @@
 """The views that users rely on, described for queries. Their SQL is in the migrations."""
 
-from sqlalchemy import TableClause, Text, column, table
+from sqlalchemy import Boolean, TableClause, Text, column, table
 
 from storage import schema
 
@@ -10,6 +10,7 @@ _VERDICT = """flow_id sensor capture community_id first_seen last_seen src_ip sr
 _ALERT = f"{_VERDICT} incident_id direction severity muted triage"
 
 _TYPES = {field.name: field.type for source in schema.metadata.tables.values() for field in source.c}
+_TYPES["muted"] = Boolean()
 
 
 def _view(name: str, columns: str) -> TableClause:

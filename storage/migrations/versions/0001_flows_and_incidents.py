@@ -16,6 +16,7 @@ SPELLINGS = {
         "churning": "WITHOUT ROWID",
         "false": "0",
         "true": "1",
+        "now": "strftime('%Y-%m-%d %H:%M:%f', 'now')",
     },
     "postgresql": {
         "key": 'TEXT COLLATE "C"',
@@ -27,6 +28,7 @@ SPELLINGS = {
         "churning": "WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000)",
         "false": "false",
         "true": "true",
+        "now": "statement_timestamp()",
     },
 }
 
@@ -79,7 +81,7 @@ CREATE TABLE alerts (
     flow_id {key} NOT NULL PRIMARY KEY, first_seen {time} NOT NULL, last_seen {time} NOT NULL,
     label TEXT NOT NULL, status TEXT NOT NULL, certified BOOLEAN NOT NULL,
     incident_id BIGINT, severity TEXT NOT NULL,
-    settled BOOLEAN NOT NULL, muted BOOLEAN NOT NULL
+    settled BOOLEAN NOT NULL, muted_by INTEGER
 ) {compact};
 CREATE INDEX alerts_by_time ON alerts (certified, first_seen);
 CREATE INDEX alerts_by_incident ON alerts (incident_id, first_seen);
@@ -93,7 +95,7 @@ CREATE TABLE incident_records (
     src_ip TEXT, dst_ip TEXT, dst_port INTEGER, protocol INTEGER,
     sources BIGINT NOT NULL, targets BIGINT NOT NULL, ports BIGINT NOT NULL,
     alerts BIGINT NOT NULL, certified BIGINT NOT NULL, answered BOOLEAN NOT NULL, updated_at {time} NOT NULL,
-    muted BOOLEAN NOT NULL DEFAULT {false}, triage TEXT NOT NULL DEFAULT 'new'
+    muted_by INTEGER, triage TEXT NOT NULL DEFAULT 'new'
 );
 CREATE INDEX incidents_by_severity ON incident_records (severity, status, last_seen);
 CREATE INDEX incidents_by_time ON incident_records (last_seen);
@@ -101,9 +103,36 @@ CREATE UNIQUE INDEX incidents_by_revision ON incident_records (revision);
 
 CREATE TABLE tallies (
     tally_id {key} NOT NULL PRIMARY KEY, incident_id BIGINT NOT NULL,
-    field TEXT NOT NULL, value TEXT NOT NULL, alerts BIGINT NOT NULL
+    field TEXT NOT NULL, value TEXT NOT NULL, alerts BIGINT NOT NULL, sort_key {key}
 ) {compact};
 CREATE INDEX tallies_by_size ON tallies (incident_id, field, alerts);
+CREATE INDEX tallies_by_key ON tallies (field, sort_key, incident_id);
+
+CREATE TABLE analysts (name TEXT NOT NULL PRIMARY KEY, token_sha256 TEXT NOT NULL, added_at {time} NOT NULL);
+
+CREATE TABLE actions (
+    action_id {serial} NOT NULL PRIMARY KEY, done_at {time} NOT NULL, analyst TEXT NOT NULL,
+    verb TEXT NOT NULL, subject TEXT NOT NULL, comment TEXT NOT NULL,
+    triage TEXT, affected BIGINT, rule_id INTEGER, undone_by INTEGER
+);
+
+CREATE TABLE incident_actions (
+    incident_id BIGINT NOT NULL, action_id INTEGER NOT NULL, PRIMARY KEY (incident_id, action_id)
+) {compact};
+CREATE INDEX incidents_by_action ON incident_actions (action_id);
+
+CREATE TABLE flow_actions (
+    flow_id {key} NOT NULL, action_id INTEGER NOT NULL, incident_id BIGINT, label TEXT NOT NULL,
+    PRIMARY KEY (flow_id, action_id)
+) {compact};
+CREATE INDEX flows_by_action ON flow_actions (action_id);
+
+CREATE TABLE mute_rules (
+    rule_id {serial} NOT NULL PRIMARY KEY, label TEXT, src TEXT, dst TEXT, port INTEGER,
+    expires_at {time}, file TEXT, src_low {key}, src_high {key}, dst_low {key}, dst_high {key},
+    reason TEXT NOT NULL, hits BIGINT NOT NULL, analyst TEXT NOT NULL, added_at {time} NOT NULL,
+    removed BOOLEAN NOT NULL
+);
 
 CREATE TABLE events (
     event_id {key} NOT NULL PRIMARY KEY, sensor TEXT NOT NULL, source TEXT NOT NULL,
@@ -118,6 +147,7 @@ CREATE TABLE event_links (
 ) {compact}
 """
 
+# The queue is probed by a scalar subquery: for EXISTS, PostgreSQL would hash the whole table.
 VIEWS = """
 CREATE VIEW verdicts AS
 SELECT f.flow_id, f.sensor, p.path AS capture, f.community_id, f.first_seen, f.last_seen,
@@ -125,7 +155,7 @@ SELECT f.flow_id, f.sensor, p.path AS capture, f.community_id, f.first_seen, f.l
     f.fwd_packets, f.bwd_packets, f.fwd_bytes, f.bwd_bytes,
     f.predicted, coalesce(c.label, f.predicted) AS label,
     CASE WHEN c.status IS NOT NULL THEN c.status
-         WHEN EXISTS (SELECT 1 FROM queue q WHERE q.flow_id = f.flow_id) THEN 'pending'
+         WHEN (SELECT 1 FROM queue q WHERE q.flow_id = f.flow_id) = 1 THEN 'pending'
          ELSE 'skipped' END AS status,
     c.radius, m.target, m.threat, f.model_id, f.src_key, f.dst_key
 FROM flows f
@@ -148,8 +178,8 @@ FROM {alert_tables} WHERE a.certified = {false};
 CREATE VIEW incidents AS
 SELECT incident_id, revision, sensor, label, status, severity, direction, first_seen, last_seen,
     src_ip, dst_ip, dst_port, protocol, sources, targets, ports, alerts, certified, answered,
-    updated_at, muted, triage
-FROM incident_records WHERE status <> 'withdrawn';
+    updated_at, {muted} AS muted, triage
+FROM incident_records a WHERE status <> 'withdrawn';
 
 CREATE VIEW withdrawn_incidents AS
 SELECT incident_id, revision, sensor, updated_at FROM incident_records WHERE status = 'withdrawn'
@@ -159,7 +189,16 @@ ALERT_COLUMNS = """a.flow_id, f.sensor, p.path AS capture, f.community_id, a.fir
     f.src_ip, f.src_port, f.dst_ip, f.dst_port, f.protocol,
     f.fwd_packets, f.bwd_packets, f.fwd_bytes, f.bwd_bytes,
     f.predicted, a.label, a.status, c.radius, m.target, m.threat, f.model_id,
-    a.incident_id, f.direction, a.severity, a.muted, coalesce(i.triage, 'new') AS triage"""
+    a.incident_id, f.direction, a.severity, {muted} AS muted,
+    coalesce((
+        SELECT d.triage FROM flow_actions t JOIN actions d ON d.action_id = t.action_id
+        WHERE t.flow_id = a.flow_id AND t.incident_id IS NULL AND d.triage IS NOT NULL
+        ORDER BY t.action_id DESC LIMIT 1
+    ), i.triage, 'new') AS triage"""
+
+MUTED = """(a.muted_by IS NOT NULL AND a.muted_by IN (
+    SELECT rule_id FROM mute_rules WHERE expires_at IS NULL OR expires_at > {now}
+))"""
 
 ALERT_TABLES = """alerts a
 JOIN flows f ON f.flow_id = a.flow_id
@@ -171,6 +210,8 @@ LEFT JOIN incident_records i ON i.incident_id = a.incident_id"""
 
 def upgrade() -> None:
     spellings = SPELLINGS[op.get_bind().dialect.name]
-    script = f"{TABLES};{VIEWS}".format(alert_columns=ALERT_COLUMNS, alert_tables=ALERT_TABLES, **spellings)
+    muted = MUTED.format(**spellings)
+    parts = {"muted": muted, "alert_columns": ALERT_COLUMNS.format(muted=muted), "alert_tables": ALERT_TABLES}
+    script = f"{TABLES};{VIEWS}".format(**parts, **spellings)
     for statement in script.split(";"):
         op.execute(statement)

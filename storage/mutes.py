@@ -1,0 +1,40 @@
+"""Applies the mute rules to what is stored already. New alerts meet them as they are filed."""
+
+from collections import Counter
+
+from sqlalchemy import Connection, func, select, update
+
+from storage import bulk, incidents, tallies
+from storage.mute_rules import count_hits, covering, over_incident, soonest_first
+from storage.schema import alerts, flows, incident_records
+
+
+def apply(db: Connection) -> None:
+    """Bring the stored alerts and incidents in line with the rules, after any change to those."""
+    own = select(covering(alerts.c.label)).select_from(flows).where(flows.c.flow_id == alerts.c.flow_id)
+    rule_id = own.correlate(alerts).scalar_subquery()
+    moved = update(alerts).where(alerts.c.muted_by.is_distinct_from(rule_id)).values(muted_by=rule_id)
+    hits: Counter[int | None] = Counter()
+    touched = set()
+    for incident_id, muted_by in db.execute(moved.returning(alerts.c.incident_id, alerts.c.muted_by)):
+        hits[muted_by] += 1
+        touched.add(incident_id)
+    count_hits(db, hits)
+    _revise_incidents(db, touched - {None})
+
+
+def _revise_incidents(db: Connection, incident_ids: set[int]) -> None:
+    query = select(alerts.c.incident_id, alerts.c.muted_by, func.count()).where(
+        bulk.among(db, alerts.c.incident_id, incident_ids), alerts.c.muted_by.is_not(None)
+    )
+    counts: dict[int, Counter[str]] = {each: Counter() for each in incident_ids}
+    for incident_id, rule_id, count in db.execute(query.group_by(alerts.c.incident_id, alerts.c.muted_by)):
+        counts[incident_id][str(rule_id)] = count
+    tallies.replace(db, "muted_by", counts)
+    records, order = incident_records.c, soonest_first(db)
+    stored = select(records.incident_id, records.alerts, records.muted_by)
+    changes = {}
+    for each, total, before in db.execute(stored.where(bulk.among(db, records.incident_id, incident_ids))):
+        if (now := over_incident(counts[each], total, order)) != before:
+            changes[each] = {"muted_by": now}
+    incidents.revise(db, changes)
