@@ -18,7 +18,7 @@ def decode_as_cic(data: Bytes, frames: Records, skipped: NDArray[np.int64], out:
     for index in range(len(frames)):
         frame: Record = frames[index]
         packet: Record = out[written]
-        packet.time_us, packet.pieces = frame.time_us, 1
+        packet.time_us, packet.pieces, packet.frame = frame.time_us, 1, index
         end = min(frame.start + frame.captured, len(data))
         start = ip_in_frame(data, frame.start, end, frame.link_type)
         at = read_ip(data, start, end, end, packet) if start >= 0 else start
