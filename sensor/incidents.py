@@ -47,7 +47,7 @@ def group_alerts(alerts: pl.DataFrame, known: Iterable[Campaign] = (), next_id: 
     ones are passed in again with each later batch. New incidents are numbered from `next_id`.
     """
     incidents = _Incidents(known, next_id)
-    rows = alerts.select("first_seen", "last_seen", "src_ip", "dst_ip", "dst_port", "label", "status")
+    rows = as_sent(alerts).select("first_seen", "last_seen", "src_ip", "dst_ip", "dst_port", "label", "status")
     rows = rows.with_row_index("row").with_columns(pl.col("src_ip", "dst_ip").fill_null(UNKNOWN))
     loose = rows.filter(IS_EVIDENCE)
     party = pl.when(_in_a_crowd()).then("onto " + pl.col("dst_ip")).otherwise("src_ip")
@@ -67,6 +67,29 @@ def group_alerts(alerts: pl.DataFrame, known: Iterable[Campaign] = (), next_id: 
         loose = loose.join(choices, on="strand", how="anti")
     result = rows.join(pl.concat(placed), on="row", how="left", maintain_order="left")
     return result.select("incident_id", pl.col("settled").fill_null(~IS_EVIDENCE.fill_null(False)))
+
+
+def as_sent(alerts: pl.DataFrame) -> pl.DataFrame:
+    """Turn round the flood alerts whose initiator sent nothing, so that their source is who sent packets.
+
+    A SYN-ACK's receiver counts as its flow's initiator. In a reflected flood, that is the victim.
+    """
+    if "fwd_packets" not in alerts.columns:
+        return alerts
+    reflected = (pl.col("label") == "DoS") & (pl.col("fwd_packets") == 0)
+    turned = {
+        "src_ip": pl.col("dst_ip"),
+        "dst_ip": pl.col("src_ip"),
+        "dst_port": pl.col("src_port"),
+        "direction": pl.col("direction").replace({"inbound": "outbound", "outbound": "inbound"}),
+        "answered": pl.lit(False),
+        "fwd_packets": pl.lit(None),  # So that none is turned twice.
+    }
+    return alerts.with_columns(
+        pl.when(reflected).then(value).otherwise(name).alias(name)
+        for name, value in turned.items()
+        if name in alerts.columns
+    )
 
 
 def _in_a_crowd() -> pl.Expr:
