@@ -5,17 +5,22 @@ from typing import Any
 
 from certifier.threat import Axis, ThreatModel
 from extractors.profiles import PROFILES
-from extractors.profiles.context import CONTEXT_FEATURES
 from extractors.profiles.feature import Feature
 
 PROFILE = "sensor"
-SIGMA = 0.9
+SIGMA = 0.92
 FACTOR = 1.25  # by which all smoothed features may change at once in a certified verdict
 RECIPE: dict[str, Any] = {}
 
-# Below its unit a feature hardly counts, so one more packet or byte never leaves a range by itself.
-_UNITS = {"fwd_packets": 4, "bwd_packets": 4, "fwd_bytes": 64, "bwd_bytes": 64, "duration": 0.2} | {
-    feature.name: 1 for feature in CONTEXT_FEATURES
+# Below its unit a feature hardly counts, so that a byte or a millisecond more stays within a range.
+_UNITS = {
+    "fwd_packets": 4,
+    "fwd_bytes": 64,
+    "bwd_bytes": 64,
+    "duration": 0.2,
+    **dict.fromkeys(("repeats_10s", "repeats", "repeats_10m", "identical_repeats"), 1),
+    "requests_answered_alike": 1 / 3,  # none against a few tells a poller from a guesser
+    **dict.fromkeys(("ports_tried", "ports_failed", "hosts_tried", "hosts_failed", "failed_sources"), 1),
 }
 _CELL = 0.04
 
@@ -39,7 +44,7 @@ def _smoothed(feature: Feature, unit: float, sigma: float) -> Axis:
         log=True,
         scale=unit,
         low=feature.bounds[0],
-        whole=feature.unit != "s",
+        whole=feature.whole,
         noise=sigma,
         moved=True,
     )

@@ -4,14 +4,13 @@ Each opening joins one tally for every `Group`, and leaves it again window by wi
 handled one at a time, so the result does not depend on how they were cut into batches.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from extractors.compiled import inner, kernel
-from extractors.profiles.context import COUNTS, LOOK_AHEAD_S, Count, Group, Measure, Window
+from extractors.profiles.context import COUNTS, LOOK_AHEAD_S, Group, Measure, Window
 
 OPENING = np.dtype(
     [
@@ -34,25 +33,21 @@ _GROUPS = len(Group)
 _BACK_US = np.array([window.value * 1_000_000 for window in Window])
 _LAST_WINDOW = len(Window) - 1
 _AHEAD_US = LOOK_AHEAD_S * 1_000_000
+_PICKS = np.array([(count.group, list(Window).index(count.window), count.measure) for count in COUNTS])
 # A tally of the first group is one distinct member (a size, a port, a host, a source) of the second.
 _MEMBERSHIPS = np.array(
     [
-        (Group.REQUEST, Group.LINK),
+        (Group.EXCHANGE, Group.REPLY),
         (Group.LINK, Group.PAIR),
         (Group.LINK, Group.SWEEP),
         (Group.LINK, Group.SERVICE),
-        (Group.PAIR, Group.SOURCE),
         (Group.PAIR, Group.TARGET),
     ]
 )
-_FLOWS, _FAILED, _MEMBERS, _FAILED_MEMBERS, _FWD_SPREAD, _BWD_SPREAD = (int(m) for m in Measure)
-_LINK = int(Group.LINK)
+_FLOWS, _FAILED, _MEMBERS, _FAILED_MEMBERS, _OTHER_MEMBERS = map(int, Measure)
 _ACCEPTED = 2
-# Sizes are summed as whole steps of their logarithm: integer sums cannot drift as flows come and go.
-_STEPS_PER_E = 100
-_SIZE_UNIT = 64
 # Columns of the ring after each group's tally, and places in the cursor array before each window's tail.
-_TIME, _HAS_FAILED, _FWD_SIZE, _BWD_SIZE = range(_GROUPS, _GROUPS + 4)
+_TIME, _HAS_FAILED = _GROUPS, _GROUPS + 1
 _PUSHED, _CLOSED, _DROPPED, _TALLIES, _FREE, _TAILS = range(6)
 
 
@@ -65,23 +60,20 @@ class State(NamedTuple):
     chain: NDArray[np.int32]
     keys: NDArray[np.uint64]
     counts: NDArray[np.int32]
-    size_sums: Ints
 
 
 class HostContext:
     """Turns openings, in time order, into one row of context each, in the same order."""
 
-    def __init__(self, capacity: int = CAPACITY, counts: Sequence[Count] = COUNTS) -> None:
-        self._picks = np.array([(c.group, list(Window).index(c.window), c.measure) for c in counts])
+    def __init__(self, capacity: int = CAPACITY) -> None:
         tallies = capacity * _GROUPS + 1  # tally 0 ends a chain
         self.state = State(
-            ring=np.zeros((capacity, _BWD_SIZE + 1), np.int64),
+            ring=np.zeros((capacity, _HAS_FAILED + 1), np.int64),
             cursors=np.zeros(_TAILS + len(Window), np.int64),
             buckets=np.zeros(capacity * 4, np.int32),
             chain=np.zeros(tallies, np.int32),
             keys=np.zeros(tallies, np.uint64),
             counts=np.zeros((tallies, len(Window), _FAILED_MEMBERS + 1), np.int32),
-            size_sums=np.zeros((tallies, 2, 2), np.int64),
         )
 
     @property
@@ -92,31 +84,14 @@ class HostContext:
     def push(self, openings: NDArray[np.void], until_us: int) -> NDArray[np.float64]:
         """Add openings, and return the rows that are final once all before `until_us` are in."""
         waiting = self.state.cursors[_PUSHED] - self.state.cursors[_CLOSED]
-        rows = np.empty((waiting + len(openings), len(self._picks)))
-        closed = _push(
-            self.state,
-            _group_keys(openings),
-            np.column_stack(
-                [
-                    openings["time_us"],
-                    openings["outcome"] < _ACCEPTED,
-                    _size_steps(openings["fwd_bytes"]),
-                    _size_steps(openings["bwd_bytes"]),
-                ]
-            ),
-            until_us,
-            self._picks,
-            rows,
-        )
+        rows = np.empty((waiting + len(openings), len(COUNTS)))
+        facts = np.column_stack([openings["time_us"], openings["outcome"] < _ACCEPTED])
+        closed = _push(self.state, _group_keys(openings), facts, until_us, rows)
         return rows[:closed]
 
     def flush(self) -> NDArray[np.float64]:
         """Return the rows of all openings that are still waiting."""
         return self.push(np.empty(0, OPENING), np.iinfo(np.int64).max)
-
-
-def _size_steps(payload_bytes: Ints) -> Ints:
-    return np.rint(_STEPS_PER_E * np.log1p(payload_bytes / _SIZE_UNIT)).astype(np.int64)
 
 
 def _mix(state: NDArray[np.uint64], word: NDArray[np.uint64] | int) -> NDArray[np.uint64]:
@@ -134,21 +109,23 @@ def _group_keys(openings: NDArray[np.void]) -> NDArray[np.uint64]:
     )
     port = openings["protocol"].astype(np.uint64) << 16 | openings["dst_port"] | 1 << 24
     pair = _mix(src, dst)
+    link = _mix(pair, port)
+    reply = _mix(link, openings["bwd_bytes"].astype(np.uint64))
     keys = {
-        Group.LINK: _mix(pair, port),
+        Group.EXCHANGE: _mix(reply, openings["fwd_bytes"].astype(np.uint64)),
+        Group.REPLY: reply,
+        Group.LINK: link,
         Group.PAIR: pair,
         Group.SWEEP: _mix(src, port),
         Group.SERVICE: _mix(dst, port),
-        Group.SOURCE: src,
         Group.TARGET: dst,
-        Group.REQUEST: _mix(_mix(pair, port), openings["fwd_bytes"].astype(np.uint64) + 1),
     }
     return np.column_stack([keys[group] for group in Group])
 
 
 @kernel
 def _push(
-    state: State, keys: NDArray[np.uint64], facts: Ints, until_us: int, picks: Ints, rows: NDArray[np.float64]
+    state: State, keys: NDArray[np.uint64], facts: Ints, until_us: int, rows: NDArray[np.float64]
 ) -> int:
     ring, cursors = state.ring, state.cursors
     first = cursors[_CLOSED]
@@ -161,7 +138,7 @@ def _push(
             if waiting[_TIME] >= now - _AHEAD_US and cursors[_CLOSED] > oldest:
                 break
             _expire(state, waiting[_TIME], -1)
-            _read(state, waiting, picks, rows[cursors[_CLOSED] - first])
+            _read(state, waiting, rows[cursors[_CLOSED] - first])
             cursors[_CLOSED] += 1
         if not arriving:
             break
@@ -210,23 +187,16 @@ def _count(state: State, entry: Ints, window: int, step: int) -> None:
             member, whole = entry[_MEMBERSHIPS[index, 0]], entry[_MEMBERSHIPS[index, 1]]
             if counts[member, window, measure] == (step > 0):  # the first to come or the last to go
                 counts[whole, window, members] += step
-    if window == _LAST_WINDOW:
-        for side in range(2):
-            size = entry[_FWD_SIZE + side]
-            state.size_sums[entry[_LINK], side, 0] += step * size
-            state.size_sums[entry[_LINK], side, 1] += step * size * size
 
 
 @inner
-def _read(state: State, entry: Ints, picks: Ints, row: NDArray[np.float64]) -> None:
-    for column in range(len(picks)):
-        tally, window, measure = entry[picks[column, 0]], picks[column, 1], picks[column, 2]
-        if measure < _FWD_SPREAD:
-            row[column] = state.counts[tally, window, measure]
+def _read(state: State, entry: Ints, row: NDArray[np.float64]) -> None:
+    for column in range(len(_PICKS)):
+        tally, window, measure = entry[_PICKS[column, 0]], _PICKS[column, 1], _PICKS[column, 2]
+        if measure == _OTHER_MEMBERS:
+            row[column] = state.counts[tally, window, _MEMBERS] - 1
         else:
-            flows = state.counts[tally, _LAST_WINDOW, _FLOWS]
-            sums = state.size_sums[tally, measure - _FWD_SPREAD]
-            row[column] = np.rint(np.sqrt(flows * sums[1] - sums[0] * sums[0]) / flows)
+            row[column] = state.counts[tally, window, measure]
 
 
 @inner

@@ -16,8 +16,9 @@ from certifier.data.captures import Corpus
 from certifier.data.variants import CAMPAIGN, Variants
 from certifier.folder import NORMAL
 from certifier.training import TrainingSet
+from extractors.profiles.context import COUNTS
 
-CLASS_SHARES = {NORMAL: 0.5, "Probe": 0.14, "DoS": 0.13, "CredentialAccess": 0.2, "Exploitation": 0.03}
+CLASS_SHARES = {NORMAL: 0.5, "Probe": 0.15, "DoS": 0.15, "CredentialAccess": 0.18, "Exploitation": 0.02}
 
 _VARIANTS = 3000
 _MOST_VARIANTS = 60  # of one episode
@@ -26,6 +27,8 @@ _FULL_EPISODE = 30  # flows; a smaller attack leaves little trace in host contex
 _KEPT_OF_AN_EPISODE = 1000
 _KEPT_OF_A_KIND = 100
 _KIND_OF_TRAFFIC = ("protocol", "service", "outcome")
+# A campaign's first flows look ordinary. Calling them attacks would teach false alerts.
+_SHOWS = (pl.col("truth") == NORMAL) | (pl.max_horizontal(count.name for count in COUNTS) >= 12)
 
 
 class Episode(NamedTuple):
@@ -92,6 +95,7 @@ def _totals(keys: Sequence[Hashable], weights: list[float]) -> list[float]:
 
 def _weighted_sample(flows: pl.DataFrame, total: float, seed: int) -> pl.DataFrame:
     """Spread a weight over some of the flows, so that a rare kind of traffic shows beside a common one."""
+    flows = flows.filter(_SHOWS) if flows.select(_SHOWS.any()).item() else flows
     of_its_kind = pl.len().over(_KIND_OF_TRAFFIC)
     drawn = pl.int_range(pl.len()).shuffle(seed).over(_KIND_OF_TRAFFIC) < _KEPT_OF_A_KIND
     flows = flows.with_columns(weight=of_its_kind.sqrt()).filter(drawn)

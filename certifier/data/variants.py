@@ -14,7 +14,16 @@ CAMPAIGN = 20  # flows
 _LONGEST = 3000
 _TCP = 6
 _UNLISTED = ("high_port", "high_port", "low_port")
+_WITH_PORTS = [kind for kind in SERVICES if kind not in ("icmp", "other_protocol")]
+_OFTEN_MOVED = ("web", "remote_login")
+_HELD_OPEN_S = 5
 _GOT_THROUGH = pl.col("outcome").is_in(["accepted", "answered"])
+_LOGINS = ("remote_login", "file_transfer", "mail", "file_sharing", "directory")
+_COULD_BE_POLLED = (
+    (pl.col("outcome") == "answered")
+    & (pl.col("duration") < _HELD_OPEN_S)
+    & ~pl.col("service").is_in(_LOGINS)
+)
 
 
 class Variants:
@@ -43,7 +52,10 @@ class Variants:
         return variation.recounted(pl.concat(merged)).filter("own").drop("own")
 
     def _ordinary(self, flows: pl.DataFrame) -> pl.DataFrame:
-        flows = variation.paced(self._stretch_of(flows), self._between(0.5, 2))
+        if self._chance(0.25) and len(requests := flows.filter(_COULD_BE_POLLED)):
+            request = requests.slice(int(self._random.integers(len(requests))), 1)
+            return variation.repeated(request, round(self._between(40, _LONGEST)), self._between(0.02, 4))
+        flows = variation.paced(self._stretch_of(flows), self._between(0.4, 2))
         # Without its replies, only TCP that went through can still be told from a scan or a flood.
         return variation.one_sided(flows.filter(_GOT_THROUGH, protocol=_TCP)) if self._chance(0.15) else flows
 
@@ -63,20 +75,29 @@ class Variants:
         return variation.one_sided(flows) if self._chance(0.3) else flows
 
     def _campaign(self, flows: pl.DataFrame, label: str) -> pl.DataFrame:
-        length = self._between(CAMPAIGN if label in ("Probe", "CredentialAccess") else 100, _LONGEST)
-        flows = variation.paced(flows.head(round(length)), self._between(0.4, 3))
-        return variation.one_sided(flows) if self._chance(0.08) else flows
+        """Cut it short, but not to where a browser or a busy client does the same."""
+        if label == "Probe" or variation.commonest(flows, "service") in _LOGINS:
+            least = CAMPAIGN
+        elif label == "DoS" and flows.select(pl.col("duration").median() < _HELD_OPEN_S).item():
+            least = 1000
+        else:
+            least = 60 if label == "CredentialAccess" else 100
+        if label == "DoS" and self._chance(0.3):  # the target hangs up early, or the capture ends
+            flows = variation.farther(flows.filter(outcome="accepted"), 0, self._between(0.001, 0.3))
+        flows = variation.paced(flows.head(round(self._between(least, _LONGEST))), self._between(0.4, 2.5))
+        return variation.one_sided(flows) if label == "Probe" and self._chance(0.15) else flows
 
     def _on_another_path(self, flows: pl.DataFrame, label: str) -> pl.DataFrame:
         round_trip = self._between(0.001, 0.15) * self._chance(0.5)
         flows = variation.farther(flows, round_trip, self._between(0.5, 2))
         flows = variation.resized(flows, "fwd", self._between(0.6, 1.7), self._between(0.6, 1.7))
         flows = variation.resized(flows, "bwd", self._between(0.5, 2), self._between(0.6, 1.7))
-        # A sweep or a flood may aim at anything. Other traffic keeps its kind, or runs on an unlisted port.
-        if label in ("Probe", "DoS") and self._chance(0.4):
-            kinds = [kind for kind in SERVICES if kind not in ("icmp", "other_protocol")]
-            return variation.on_service(flows, self._random.choice(kinds))
-        return variation.on_service(flows, self._random.choice(_UNLISTED)) if self._chance(0.2) else flows
+        service = variation.commonest(flows, "service")
+        if label in ("Probe", "DoS") and service in _WITH_PORTS and self._chance(0.4):
+            return variation.on_service(flows, self._random.choice(_WITH_PORTS))
+        if service in (_WITH_PORTS if label == NORMAL else _OFTEN_MOVED) and self._chance(0.2):
+            return variation.on_service(flows, self._random.choice(_UNLISTED))
+        return flows
 
     def _day_job(self, flows: pl.DataFrame) -> list[pl.DataFrame]:
         """Ordinary work by an attacking host, and the real clients of its target."""

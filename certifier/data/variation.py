@@ -24,7 +24,7 @@ def recounted(flows: pl.DataFrame) -> pl.DataFrame:
     openings["protocol"], openings["dst_port"] = flows["protocol"], flows["dst_port"]
     openings["outcome"] = flows["opening_outcome"].cast(pl.Enum(OUTCOMES)).to_physical()
     openings["fwd_bytes"], openings["bwd_bytes"] = flows["opening_fwd_bytes"], flows["opening_bwd_bytes"]
-    context = HostContext(len(flows) + 1, COUNTS)
+    context = HostContext(len(flows) + 1)
     columns = context.push(openings, np.iinfo(np.int64).max).T
     return flows.with_columns(
         pl.Series(count.name, column).cast(flows.schema[count.name])
@@ -73,6 +73,12 @@ def on_service(flows: pl.DataFrame, service: str) -> pl.DataFrame:
     moves = pl.col("service") == pl.col("service").mode().min()
     kind = pl.lit(service, flows.schema["service"])
     return flows.with_columns(service=pl.when(moves).then(kind).otherwise("service"))
+
+
+def repeated(flow: pl.DataFrame, times: int, interval_s: float) -> pl.DataFrame:
+    """One flow again and again, as a timer or a loop would send it."""
+    micros = (pl.int_range(pl.len()) * interval_s * 1e6).cast(pl.Int64)
+    return flow[[0] * times].with_columns(first_seen=micros.cast(flow.schema["first_seen"]))
 
 
 def scattered(flows: pl.DataFrame, column: str, choices: NDArray[np.int64]) -> pl.DataFrame:

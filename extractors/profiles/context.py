@@ -11,13 +11,13 @@ LOOK_AHEAD_S = 5
 class Group(IntEnum):
     """The flows that are counted together with a given one."""
 
-    LINK = 0
-    PAIR = 1
-    SWEEP = 2
-    SERVICE = 3
-    SOURCE = 4
-    TARGET = 5
-    REQUEST = 6
+    EXCHANGE = 0
+    REPLY = 1
+    LINK = 2
+    PAIR = 3
+    SWEEP = 4
+    SERVICE = 5
+    TARGET = 6
 
 
 class Window(Enum):
@@ -35,27 +35,26 @@ class Measure(IntEnum):
     FAILED = 1
     MEMBERS = 2
     FAILED_MEMBERS = 3
-    FWD_SPREAD = 4  # the spreads are kept for links, over the longest window
-    BWD_SPREAD = 5
+    OTHER_MEMBERS = 4
 
 
 # What the flows of a group have in common, and what its members are.
+_LINK = "from this source to this host and port"
 _WORDS = {
-    Group.LINK: ("from this source to this host and port", "request sizes"),
+    Group.EXCHANGE: (f"{_LINK} with the same opening bytes both ways", ""),
+    Group.REPLY: (f"{_LINK} with the same opening_bwd_bytes", "request sizes"),
+    Group.LINK: (_LINK, ""),
     Group.PAIR: ("from this source to this host", "ports"),
     Group.SWEEP: ("from this source to this port", "hosts"),
     Group.SERVICE: ("to this host and port", "sources"),
-    Group.SOURCE: ("from this source", "hosts"),
     Group.TARGET: ("to this host", "sources"),
-    Group.REQUEST: ("of this request size from this source to this host and port", ""),
 }
 _FORMULAS = {
     Measure.FLOWS: "flows",
     Measure.FAILED: "silent or refused flows",
     Measure.MEMBERS: "distinct {members} of the flows",
     Measure.FAILED_MEMBERS: "distinct {members} of the silent or refused flows",
-    Measure.FWD_SPREAD: "100 × the deviation of log(1 + opening_fwd_bytes / 64) over the flows",
-    Measure.BWD_SPREAD: "100 × the deviation of log(1 + opening_bwd_bytes / 64) over the flows",
+    Measure.OTHER_MEMBERS: "distinct {members}, other than this flow's, of the flows",
 }
 
 
@@ -70,25 +69,25 @@ class Count(NamedTuple):
     def declare(self) -> Feature:
         """The same in words, for the profile."""
         shared, members = _WORDS[self.group]
-        unit = ("flows", "flows", members, members, "%", "%")[self.measure]
+        unit = members if self.measure >= Measure.MEMBERS else "flows"
         span = f"from {self.window.value} s before this one began to {LOOK_AHEAD_S} s after"
         formula = f"{_FORMULAS[self.measure].format(members=members)} {shared}, {span}"
         reason = "Follows from the pace and spread of a whole campaign"
-        return Feature(self.name, unit, NON_NEGATIVE, formula, Tag.IC, reason)
+        return Feature(self.name, unit, NON_NEGATIVE, formula, Tag.IC, reason, whole=True)
 
 
 COUNTS = (
     Count("repeats_10s", Group.LINK, Window.BURST, Measure.FLOWS),
     Count("repeats", Group.LINK, Window.MINUTE, Measure.FLOWS),
     Count("repeats_10m", Group.LINK, Window.LONG, Measure.FLOWS),
-    Count("failed_repeats", Group.LINK, Window.MINUTE, Measure.FAILED),
-    Count("request_spread", Group.LINK, Window.LONG, Measure.FWD_SPREAD),
-    Count("reply_spread", Group.LINK, Window.LONG, Measure.BWD_SPREAD),
+    # A poller asks the same thing each time. A guesser asks many things, and is told the same.
+    Count("identical_repeats", Group.EXCHANGE, Window.MINUTE, Measure.FLOWS),
+    Count("requests_answered_alike", Group.REPLY, Window.LONG, Measure.OTHER_MEMBERS),
     Count("ports_tried", Group.PAIR, Window.MINUTE, Measure.MEMBERS),
     Count("ports_failed", Group.PAIR, Window.LONG, Measure.FAILED_MEMBERS),
-    Count("hosts_tried", Group.SWEEP, Window.MINUTE, Measure.MEMBERS),
+    Count("hosts_tried", Group.SWEEP, Window.BURST, Measure.MEMBERS),
     Count("hosts_failed", Group.SWEEP, Window.MINUTE, Measure.FAILED_MEMBERS),
     Count("service_sources", Group.SERVICE, Window.MINUTE, Measure.MEMBERS),
-    Count("target_failed_sources", Group.TARGET, Window.BURST, Measure.FAILED_MEMBERS),
+    Count("failed_sources", Group.TARGET, Window.BURST, Measure.FAILED_MEMBERS),
 )
 CONTEXT_FEATURES = tuple(count.declare() for count in COUNTS)

@@ -6,18 +6,19 @@ import pytest
 from extractors.context import OPENING, HostContext
 from extractors.profiles.context import COUNTS, LOOK_AHEAD_S, Group, Measure
 
+LINK = ("src", "dst", "port")
 KEYS = {
-    Group.LINK: (("src", "dst", "port"), "size"),
+    Group.EXCHANGE: ((*LINK, "fwd_bytes", "bwd_bytes"), None),
+    Group.REPLY: ((*LINK, "bwd_bytes"), "fwd_bytes"),
+    Group.LINK: (LINK, None),
     Group.PAIR: (("src", "dst"), "port"),
     Group.SWEEP: (("src", "port"), "dst"),
     Group.SERVICE: (("dst", "port"), "src"),
-    Group.SOURCE: (("src",), "dst"),
     Group.TARGET: (("dst",), "src"),
-    Group.REQUEST: (("src", "dst", "port", "size"), None),
 }
 
 
-def random_openings(seed, count=400):
+def random_openings(seed, count=1000):
     random = np.random.default_rng(seed)
     openings = np.zeros(count, OPENING)
     gaps = random.choice([0, 1, 5, 60, 700], count, p=[0.5, 0.4, 0.08, 0.015, 0.005])
@@ -26,8 +27,8 @@ def random_openings(seed, count=400):
         ("protocol", 2),
         ("dst_port", 3),
         ("outcome", 4),
-        ("fwd_bytes", 900),
-        ("bwd_bytes", 90),
+        ("fwd_bytes", 3),
+        ("bwd_bytes", 2),
     ]:
         openings[name] = random.integers(kinds, size=count)
     openings["src"], openings["dst"] = random.integers(2, size=(2, count, 2))
@@ -37,7 +38,7 @@ def random_openings(seed, count=400):
 def by_definition(openings, index, count):
     parts = {end: openings[end] @ np.array([2, 1], np.uint64) for end in ("src", "dst")}
     parts["port"] = openings["protocol"].astype(int) * 65536 + openings["dst_port"]
-    parts["size"] = openings["fwd_bytes"]
+    parts |= {name: openings[name] for name in ("fwd_bytes", "bwd_bytes")}
     shared, member = KEYS[count.group]
     age = (openings["time_us"][index] - openings["time_us"]) / 1e6
     counted = (age <= count.window.value) & (age >= -LOOK_AHEAD_S)
@@ -47,10 +48,7 @@ def by_definition(openings, index, count):
         counted &= openings["outcome"] < 2
     if count.measure in (Measure.FLOWS, Measure.FAILED):
         return counted.sum()
-    if count.measure in (Measure.MEMBERS, Measure.FAILED_MEMBERS):
-        return len(set(parts[member][counted]))
-    sizes = openings["fwd_bytes" if count.measure == Measure.FWD_SPREAD else "bwd_bytes"][counted]
-    return pytest.approx(100 * np.log1p(sizes / 64).std(), abs=1)
+    return len(set(parts[member][counted])) - (count.measure == Measure.OTHER_MEMBERS)
 
 
 def rows_of(openings, cuts=(), **options):
@@ -67,7 +65,7 @@ def test_every_count_follows_its_definition(seed):
     openings = random_openings(seed)
     rows, context = rows_of(openings)
     assert context.dropped == 0
-    for index, row in enumerate(rows.tolist()):
+    for index, row in list(enumerate(rows.tolist()))[::3]:
         assert row == [by_definition(openings, index, count) for count in COUNTS]
 
 
