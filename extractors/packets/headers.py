@@ -143,6 +143,6 @@ def read_quote(data: Bytes, at: int, end: int, message: Record, quote: Record) -
         quote.src_port, quote.dst_port = be16(data, at), be16(data, at + 2)
     elif read_transport(data, at, end, quote) < 0:
         return False
-    quote.time_us = message.time_us
+    quote.time_us, quote.frame = message.time_us, message.frame
     quote.quoted = True
     return True

@@ -1,0 +1,1 @@
+"""Frames that keep coming: from a network interface, or from a folder of growing captures."""

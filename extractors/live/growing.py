@@ -1,0 +1,92 @@
+"""Reads a capture that may still be written, up to its last whole frame."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from extractors.captures.compression import BrokenCompressionError, decompressed
+from extractors.captures.parser import CaptureParser
+from extractors.frames import Frames
+
+_SMALLEST = 24  # No capture is shorter than a pcap header.
+_HEAD = 1024
+_NONE = Frames.of([])
+
+
+class GrowingCapture:
+    """An open file, which can be read on after it is deleted but not after it is overwritten."""
+
+    def __init__(self, path: str, chunk_size: int = 1 << 20) -> None:
+        self._file = Path(path).open("rb", buffering=0)  # noqa: SIM115
+        self._chunk_size = chunk_size
+        self._parser = CaptureParser()
+        self._batches: Iterator[Frames] | None = None
+        self._limit = 0
+        self._dry = False
+        self.position = 0  # In the file as stored.
+        self.problem: str | None = None
+        self.overwritten = False
+
+    def close(self) -> None:
+        self._file.close()
+
+    def size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
+
+    def read(self, limit: int) -> Frames:
+        """The next frames within the file's first `limit` bytes. None are left there if it is empty."""
+        self._limit, self._dry = limit, False
+        if self._batches is None:
+            if min(limit, self.size()) < _SMALLEST:
+                return _NONE
+            self._batches = self._parser.stream(decompressed(self._chunks()))
+        try:
+            for frames in self._batches:
+                if len(frames.records) or self._dry:
+                    return frames
+        except BrokenCompressionError:
+            self.problem = "has compressed data that is damaged"
+        except OSError as error:
+            self.problem = f"cannot be read: {error.strerror}"
+        if self._parser.damaged:
+            offset = self._parser.offset
+            self.problem = f"is damaged at byte {offset:,}" if offset else "is not a pcap or pcapng capture"
+        return _NONE
+
+    def _chunks(self) -> Iterator[bytes]:
+        handle = self._file.fileno()
+        head = os.pread(handle, _HEAD, 0)
+        while True:
+            wanted = min(self._chunk_size, max(self._limit - self.position, 0))
+            chunk = os.pread(handle, wanted, self.position)
+            # `tcpdump -W` writes over its oldest file, whose new bytes must not be taken for the old.
+            if os.pread(handle, len(head), 0) != head:
+                self.overwritten = True
+                return
+            self.position += len(chunk)
+            self._dry = not chunk
+            yield chunk
+
+
+def ordered_times(frames: Frames) -> NDArray[np.int64]:
+    """The frames' times, held still where they step back, so that a merge keeps each file's own order."""
+    return np.maximum.accumulate(frames.records["time_us"])
+
+
+def merged(parts: list[Frames]) -> tuple[Frames, NDArray[np.int64]]:
+    """One batch in time order, and the part that each of its frames came from. No part may be empty."""
+    origins = np.repeat(np.arange(len(parts)), [len(part.records) for part in parts])
+    if len(parts) == 1:
+        return parts[0], origins
+    stretches, records, size = [], [], 0
+    for data, own in parts:
+        start, end = own["start"][0], own["start"][-1] + own["captured"][-1]
+        stretches.append(data[start:end])
+        records.append(own.copy())
+        records[-1]["start"] += size - start
+        size += end - start
+    order = np.concatenate(list(map(ordered_times, parts))).argsort(kind="stable")
+    return Frames(np.concatenate(stretches), np.take(np.concatenate(records), order)), origins[order]

@@ -1,0 +1,146 @@
+"""Feeds a meter from a folder of growing captures, merged by time. It is handed the wall clock.
+
+What it does next depends on that clock, so each step is written in `journal`. A checkpoint and
+the journal since then lead to exactly the same flows again.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from extractors.flows.tracker import LATEST
+from extractors.frames import Frames
+from extractors.live.folder import Folder
+from extractors.live.followed import Followed, Place
+from extractors.live.growing import merged, ordered_times
+from extractors.meter import FlowMeter
+
+
+class Step(NamedTuple):
+    """So many frames of each capture, by key; or none, and time that has passed."""
+
+    frames: dict[str, int]
+    late: bool = False
+    until_us: int = 0
+
+
+class Watch:
+    """Frames are held for `wait` seconds, in which other files may get earlier ones.
+
+    `number` gives a capture the number that its flows carry as their `input`.
+    """
+
+    def __init__(self, path: Path, meter: FlowMeter, wait: float, number: Callable[[Place], int]) -> None:
+        self.folder = Folder(path)
+        self.journal: list[Step] = []
+        self.clock_us = 0  # The time of the latest frame.
+        self._meter = meter
+        self._wait = wait
+        self._number = number
+        self._leader = ""  # The capture that had the latest frame.
+        self._heard_at: float | None = None  # When that frame was first seen.
+        self._patience = 0.0
+
+    def scan(self, now: float) -> None:
+        self.folder.scan(now, self.clock_us)
+
+    def step(self, now: float) -> bool:
+        """Feed the next frames and return True; or if none are due, let time pass."""
+        heads, horizon = self._heads()
+        if not any(each.seen_at + self._wait <= now for each in heads):
+            self._let_time_pass(now, heads)
+            return False
+        if step := self._stragglers(heads):
+            self._apply(Step(step, late=True))
+        else:
+            self._learn_pace(heads)
+            self._apply(Step(_counts(heads, horizon)))
+        return True
+
+    def places(self) -> bytes:
+        """With the meter's checkpoint, all that `resume` needs besides the journal from here on."""
+        places = {key: asdict(each.place) for key, each in self.folder.captures.items()}
+        return json.dumps({"clock_us": self.clock_us, "places": places}).encode()
+
+    def resume(self, places: bytes, journal: Iterable[Step], now: float) -> None:
+        """Go back to a checkpoint and take the same steps again. Their flows are dropped: they are stored."""
+        saved = json.loads(places)
+        self.folder = Folder(self.folder.path, {key: Place(**each) for key, each in saved["places"].items()})
+        self.clock_us = saved["clock_us"]
+        self.scan(now)
+        for step in journal:
+            self._apply(step)
+            self._meter.harvest()
+        self._heard_at = now if self.clock_us else None
+
+    def _heads(self) -> tuple[list[Followed], int]:
+        """The captures that have frames next, and the time up to which those are all in hand."""
+        heads: list[Followed] = []
+        horizon = np.iinfo(np.int64).max
+        waiting = (each for each in self.folder.captures.values() if each.has_more)
+        for capture in sorted(waiting, key=lambda each: (each.place.first_us, each.key)):
+            if (capture.place.frames or capture.place.first_us <= horizon) and capture.fill():
+                heads.append(capture)
+                horizon = min(horizon, int(capture.head.records["time_us"].max()))
+        return heads, horizon
+
+    def _stragglers(self, heads: list[Followed]) -> dict[str, int]:
+        """Frames that a writer kept in its buffer while the others went on."""
+        behind = [
+            each
+            for each in heads
+            if each.on_time and each.key != self._leader and _next_time(each) > self.clock_us - LATEST
+        ]
+        return _counts(behind, self.clock_us - 1)
+
+    def _learn_pace(self, heads: list[Followed]) -> None:
+        """Where files are delivered whole, silence between them is no sign of a quiet link."""
+        first = min(heads, key=_next_time)
+        if self._heard_at is not None and first.seen_at > self._heard_at:
+            pause = (_next_time(first) - self.clock_us) / 1e6
+            lag = first.seen_at - self._heard_at - pause
+            delivered = not first.place.frames and pause > -self._wait and lag > self._wait
+            self._patience = min(1.5 * lag, LATEST / 1e6) if delivered else 0
+
+    def _let_time_pass(self, now: float, heads: list[Followed]) -> None:
+        if self._heard_at is None:
+            return
+        silence = now - self._heard_at - self._wait - self._patience
+        until_us = min([self.clock_us + int(silence * 1e6), *map(_next_time, heads)])
+        if until_us > self.clock_us:
+            if self.journal and self.journal[-1].until_us:
+                until_us = max(until_us, self.journal.pop().until_us)
+            self._apply(Step({}, until_us=until_us))
+
+    def _apply(self, step: Step) -> None:
+        known = self.folder.captures
+        numbers = {key: self._number(known[key].place) for key in step.frames if key in known}
+        parts: list[tuple[Followed, Frames]] = []
+        for key in numbers:
+            capture, left = known[key], step.frames[key]
+            while left and capture.fill():
+                parts.append((capture, capture.take(left)))
+                left -= len(parts[-1][1].records)
+        self.journal.append(step)
+        if step.until_us:
+            self._meter.advance(step.until_us)
+        if parts:
+            frames, origins = merged([part for _, part in parts])
+            self._meter.feed(frames, np.array([numbers[each.key] for each, _ in parts])[origins], step.late)
+            if not step.late:
+                leader = parts[origins[-1]][0]
+                self._leader, self._heard_at = leader.key, leader.seen_at
+                self.clock_us = int(frames.records["time_us"][-1])
+
+
+def _next_time(capture: Followed) -> int:
+    return int(capture.head.records["time_us"][0])
+
+
+def _counts(heads: list[Followed], until_us: int) -> dict[str, int]:
+    counts = {each.key: int(ordered_times(each.head).searchsorted(until_us, "right")) for each in heads}
+    return {key: count for key, count in counts.items() if count}
