@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import model_info, snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from certifier.errors import CertifierError
@@ -43,6 +43,7 @@ def _snapshot(name: str, revision: str | None) -> Path:
                 return files
         except LocalEntryNotFoundError:
             pass
+        model_info(name, revision=revision, timeout=10)  # fails at once, where a download would retry
         return Path(snapshot_download(name, revision=revision, allow_patterns=_PATTERNS))
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
