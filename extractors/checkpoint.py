@@ -25,7 +25,7 @@ def unpack(packed: bytes, like: list[NDArray[Any]]) -> list[NDArray[Any]]:
     """Return arrays that differ from `like` in their content and their length only."""
     arrays = []
     try:
-        with io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(packed)) as reader:  # type: ignore[type-var]
+        with io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(packed)) as reader:
             for model in like:
                 if reader.read(len(_layout(model))).decode() != _layout(model):
                     raise ValueError

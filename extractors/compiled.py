@@ -38,7 +38,7 @@ def inner(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    compiled: Any = numba.njit(**_OPTIONS, **options)(function)
+    compiled: Any = numba.njit(**(_OPTIONS | options))(function)
     # Otherwise a function is compiled once more for each constant that it is called with.
     resolve, plain = compiled.get_call_template, cast(Any, numba.types.unliteral)
     compiled.get_call_template = lambda types, named: resolve(tuple(map(plain, types)), named)

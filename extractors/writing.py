@@ -50,10 +50,17 @@ def _write(batches: Iterator[pl.DataFrame], suffix: str, file: IO[bytes]) -> Non
     for index, batch in enumerate(batches):
         text = BytesIO()  # Polars would turn a closed pipe or a full disk into an error of its own.
         if suffix == ".csv":
-            batch.write_csv(text, include_header=index == 0, datetime_format=_TIME_FORMAT)
+            batch.with_columns(_as_plain_text("^server_name$")).write_csv(
+                text, include_header=index == 0, datetime_format=_TIME_FORMAT
+            )
         else:
             batch.with_columns(pl.col(pl.Datetime).dt.strftime(_TIME_FORMAT)).write_ndjson(text)
         file.write(text.getbuffer())
+
+
+def _as_plain_text(column: str) -> pl.Expr:
+    """Keep text from the wire from acting in a terminal or a spreadsheet."""
+    return pl.col(column).str.replace_all(r"\p{C}", "?").str.replace(r"^(\s*[=+@-])", "'$1")
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from extractors.captures import records
 from extractors.frames import FRAME, Frames
-from extractors.words import Bytes
+from extractors.words import Bytes, Records
 
 # Magic number: ticks in a microsecond, and the size of a record's header.
 _PCAP_KINDS = {0xA1B2C3D4: (1, 16), 0xA1B23C4D: (1000, 16), 0xA1B2CD34: (1, 24)}
@@ -75,7 +75,7 @@ class CaptureParser:
         self.offset += at
         return Frames(data, frames[:count])
 
-    def _scan(self, data: Bytes, at: int, frames: records.Records) -> tuple[int, int, int]:
+    def _scan(self, data: Bytes, at: int, frames: Records) -> tuple[int, int, int]:
         if self.pcap:
             link_type, ticks_per_us, header = self.pcap
             return records.scan_pcap(data, at, self.big_endian, link_type, ticks_per_us, header, frames)

@@ -34,11 +34,11 @@ def read(source: Input) -> Iterator[Frames]:
         expected, link_types = _survey(path, source)
         delivered = 0
         for frames in relayed(str(path.absolute()), source.name):
-            delivered += np.count_nonzero(frames.records["wire_length"])
+            delivered += int(np.count_nonzero(frames.records["wire_length"]))
             yield frames
     if expected and not delivered:
         raise ExtractionError(f"NFStream can read no packet of {source.name} (link type {link_types})")
-    source.unread[_UNREAD] = max(expected - int(delivered), 0)
+    source.unread[_UNREAD] = max(expected - delivered, 0)
 
 
 def relayed(origin: str, name: str, *bpf_filter: str) -> Iterator[Frames]:

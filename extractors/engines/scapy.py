@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from scapy.error import Scapy_Exception
-from scapy.utils import RawPcapNgReader, RawPcapReader
+from scapy.utils import RawPcapReader
 
 from extractors.captures.inputs import Input
 from extractors.captures.parser import starts_capture
@@ -59,6 +59,7 @@ class _Stream:
 def _frames(source: Input) -> Iterator[Frame]:
     stream = _Stream(source.content())
     reader: Any = None
+    offsets: dict[int, int] = {}
     time_us = 0
     while ahead := stream.peek(12):
         start = stream.position
@@ -78,7 +79,7 @@ def _frames(source: Input) -> Iterator[Frame]:
 
 def _next_frame(reader: Any, ahead: bytes, offsets: dict[int, int], time_us: int) -> Frame | None:
     """Read one record. `offsets` gathers the interfaces' clock offsets, which Scapy ignores."""
-    if not isinstance(reader, RawPcapNgReader):
+    if not hasattr(reader, "interfaces"):
         if len(ahead) == 12 and struct.unpack(reader.endian + "8xI", ahead)[0] > LARGEST_FRAME:
             raise EOFError
         data, meta = reader._read_packet(LARGEST_FRAME)

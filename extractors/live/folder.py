@@ -56,7 +56,8 @@ class Folder:
                     present[key] = path
         for key, capture in list(self.captures.items()):
             if key in present:
-                capture.saw(present[key], self._entries[present[key]].version[0], now)
+                size, inode, _ = self._entries[present[key]].version
+                capture.saw(present[key], size, inode, now)
             else:
                 self._miss(capture, now)
         self._report_problems()

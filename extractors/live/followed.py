@@ -37,7 +37,7 @@ class Followed:
         self.problem: str | None = None
         self._sightings: deque[tuple[int, float]] = deque()
         self._reader: GrowingCapture | None = None
-        self._passed = 0
+        self._passed = self._inode = 0
 
     @property
     def is_open(self) -> bool:
@@ -47,21 +47,24 @@ class Followed:
     def has_more(self) -> bool:
         return bool(self._sightings or len(self.head.records))
 
-    def saw(self, path: str, size: int, now: float) -> None:
-        """Take note of the file's name and size. Another name may be the same capture, compressed."""
-        if path != self.place.path:
+    def saw(self, path: str, size: int, inode: int, now: float) -> None:
+        """Take note of where the capture is. Another file may hold it now: a newer copy, or a compressed one."""
+        if path != self.place.path or inode != (self._inode or inode):
             self.close()
             self.place.path, self.place.read_size = path, 0
-        self.absences, self.place.size = 0, size
+        self.absences, self._inode = 0, inode
+        self._sight(size, now)
+
+    def _sight(self, size: int, now: float) -> None:
+        self.place.size = size
         if size != (self._sightings[-1][0] if self._sightings else self.place.read_size):
             self._sightings.append((size, now))
 
     def missed(self, now: float) -> None:
         """Take note that the file is gone. While it is open, what was written to it can still be read."""
-        absences = self.absences + 1
-        if self._reader and not self._reader.overwritten:
-            self.saw(self.place.path, self._reader.size(), now)
-        self.absences = absences
+        self.absences += 1
+        if self._reader:
+            self._sight(self._reader.size(), now)
 
     def fill(self) -> bool:
         """Read on if `head` is empty, and say whether it holds frames."""

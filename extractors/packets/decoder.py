@@ -17,7 +17,7 @@ from extractors.packets.headers import (
     read_quote,
     read_transport,
 )
-from extractors.packets.links import innermost, ip_in_frame
+from extractors.packets.links import innermost, ip_in_frame, trim_to_pppoe
 from extractors.packets.packet import (
     COPY,
     ICMP,
@@ -84,10 +84,11 @@ def _decode(data: Bytes, frames: Records, until_us: int, rules: int, state: Stat
         packet: Record = out[totals.written]
         packet.time_us, packet.pieces, packet.frame = now, 1, index
         end = min(frame.start + frame.captured, len(data))
-        at = ip_in_frame(data, frame.start, end, frame.link_type)
+        at = start = ip_in_frame(data, frame.start, end, frame.link_type)
         if at >= 0:
             at = read_ip(data, at, end, frame.start + max(frame.wire_length, frame.captured), packet)
         if at >= 0:
+            trim_to_pppoe(data, frame.start, start, at, packet)
             at = innermost(data, at, end, True, packet)
         if at >= 0 and len(state.sightings) and is_copy(data, at, end, packet, state.sightings, totals):
             at = COPY

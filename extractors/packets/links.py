@@ -3,7 +3,7 @@
 from extractors.compiled import Record, inner
 from extractors.packets.headers import is_fragment, read_ip, skip_extensions
 from extractors.packets.packet import CUT, GRE, NOT_IP, UDP, UNKNOWN_LINK
-from extractors.words import Bytes, be16, u8
+from extractors.words import Bytes, be16, be32, u8
 
 ETHERNET_LINK = 1
 _COOKED, _COOKED_V2, _CISCO_HDLC = 113, 276, 104
@@ -42,6 +42,13 @@ def ip_in_frame(data: Bytes, at: int, end: int, link_type: int) -> int:
     else:
         return UNKNOWN_LINK
     return _ip_behind(data, at, end, ethertype)
+
+
+@inner
+def trim_to_pppoe(data: Bytes, frame_start: int, ip_start: int, body: int, packet: Record) -> None:
+    """Some routers count Ethernet padding into the IP length. The PPPoE length before it is right."""
+    if ip_start - 10 >= frame_start and be32(data, ip_start - 10) == _PPPOE << 16 | 0x1100:
+        packet.length = min(packet.length, max(be16(data, ip_start - 4) - 2 - (body - ip_start), 0))
 
 
 @inner

@@ -1,5 +1,7 @@
 """The columns of CICFlowMeter as of March 2018, which made CSE-CIC-IDS2018. Its quirks are kept."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from extractors.flows.tally import BOTH, BWD, FWD
@@ -30,8 +32,8 @@ from extractors.profiles.rules import Rules
 _FLAGS = ("FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR")
 _WINDOW = (-1.0, 65535.0)
 _TCP = 6
-_SIZES = PAYLOADS[BOTH]._replace(words="all payload sizes, with the first counted twice")
-_BURSTS = BURSTS._replace(words=f"{BURSTS.words}, except the last")
+_SIZES = replace(PAYLOADS[BOTH], words="all payload sizes, with the first counted twice")
+_BURSTS = replace(BURSTS, words=f"{BURSTS.words}, except the last")
 
 
 def _flow_rate(name: str, unit: str, words: str, amount: Formula) -> Feature:

@@ -1,7 +1,7 @@
 """What the dataset profiles' declarations share: who controls what, and summaries of a series."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -59,7 +59,8 @@ def seconds(flows: Flows) -> Column:
     return flows.tally("duration_us") / SECOND
 
 
-class Series(NamedTuple):
+@dataclass(frozen=True)
+class Series:
     """Values that a flow gathers, such as the sizes of its forward packets."""
 
     row: int
@@ -83,7 +84,7 @@ class Series(NamedTuple):
         return ratio(self.total(flows), self.count(flows))
 
     def variance(self, flows: Flows) -> Column:
-        return flows.tally("series")[:, self.row, SQUARES] / np.maximum(self.count(flows) - 1, 1)
+        return ratio(flows.tally("series")[:, self.row, SQUARES], np.maximum(self.count(flows) - 1, 0))
 
     def deviation(self, flows: Flows) -> Column:
         return np.sqrt(self.variance(flows))

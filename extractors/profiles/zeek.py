@@ -1,6 +1,6 @@
 """The columns of zeek-flowmeter, as HIKARI-2021 and RT-IoT2022 have them. Its quirks are kept."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from extractors.profiles.measures import (
     WAYS,
     Control,
     Formula,
+    Series,
     measure,
     packet_count,
     packet_rate,
@@ -80,9 +81,9 @@ def _flag_by_side(flag: str) -> Iterator[Feature]:
     return _both_ways(f"{flag}_flag_count", "packets", f"{{}} packets with {flag}", CHOSEN, compute)
 
 
-def _per_subflow(flows: Flows, amount: str) -> Column:
-    sides = [getattr(PAYLOADS[side], amount)(flows) for side in (FWD, BWD)]
-    return np.column_stack(sides) / (1 + flows.tally("pauses"))[:, None]
+def _per_subflow(flows: Flows, amount: Callable[[Series, Flows], Column]) -> Column:
+    subflows = 1 + flows.tally("pauses")
+    return np.column_stack([amount(PAYLOADS[side], flows) / subflows for side in (FWD, BWD)])
 
 
 def _per_bulk(flows: Flows, top: int, bottom: int) -> Column:
@@ -138,9 +139,9 @@ _FLOWMETER = (
     measure("payload_bytes_per_second", "bytes/s", "all payload / duration; 0 at zero duration", PACED,
             lambda f: ratio(payload(f), seconds(f))),
     *_both_ways("subflow_pkts", "packets", "{} packets " + _SUBFLOWS, PACED,
-                lambda f: _per_subflow(f, "count")),
+                lambda f: _per_subflow(f, Series.count)),
     *_both_ways("subflow_bytes", "bytes", "{} payload " + _SUBFLOWS, PACED,
-                lambda f: _per_subflow(f, "total")),
+                lambda f: _per_subflow(f, Series.total)),
     *_both_ways("bulk_bytes", "bytes", f"payload {_BULKS} such runs", PACED,
                 lambda f: _per_bulk(f, RUN_BYTES, RUNS)),
     *_both_ways("bulk_packets", "packets", f"packets {_BULKS} such runs", PACED,

@@ -38,10 +38,22 @@ def test_it_equals_the_real_tools_output(corpus):
 def test_the_specifications_vector():
     first, second = flows(VECTOR, "cic2018")
     expected = {
-        "Flow Duration": 6_000_600, "Tot Fwd Pkts": 5, "Tot Bwd Pkts": 2, "TotLen Fwd Pkts": 150,
-        "TotLen Bwd Pkts": 200, "Fwd Header Len": 168, "Bwd Header Len": 72, "Pkt Len Mean": 43.75,
-        "Pkt Size Avg": 50, "Down/Up Ratio": 0, "Init Fwd Win Byts": 29200, "Init Bwd Win Byts": 227,
-        "Fwd Act Data Pkts": 2, "Fwd Seg Size Min": 32, "Active Mean": 500, "Idle Mean": 6_000_000,
+        "Flow Duration": 6_000_600,
+        "Tot Fwd Pkts": 5,
+        "Tot Bwd Pkts": 2,
+        "TotLen Fwd Pkts": 150,
+        "TotLen Bwd Pkts": 200,
+        "Fwd Header Len": 168,
+        "Bwd Header Len": 72,
+        "Pkt Len Mean": 43.75,
+        "Pkt Size Avg": 50,
+        "Down/Up Ratio": 0,
+        "Init Fwd Win Byts": 29200,
+        "Init Bwd Win Byts": 227,
+        "Fwd Act Data Pkts": 2,
+        "Fwd Seg Size Min": 32,
+        "Active Mean": 500,
+        "Idle Mean": 6_000_000,
     }
     assert first.items() >= expected.items()
     assert [name for name in FLAGS if first[name]] == ["PSH Flag Cnt"]

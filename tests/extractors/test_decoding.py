@@ -10,6 +10,7 @@ from scapy.layers.inet6 import (
     fragment6,
 )
 from scapy.layers.l2 import ARP, GRE
+from scapy.layers.ppp import PPPoE
 from scapy.layers.vxlan import VXLAN
 
 from tests.extractors.factories import (
@@ -63,6 +64,8 @@ def test_what_is_skipped_is_counted_by_reason():
 
 def test_padding_is_not_payload():
     assert counts(only([(0, bytes(ETHER / tcp("S")) + bytes(6))])) == (1, 0, 0, 0)
+    padded = b"\x00\x21" + bytes(tcp("A", 6))
+    assert counts(only([(0, ETHER / PPPoE(len=42) / padded)])) == (1, 0, 0, 0)
 
 
 @pytest.mark.parametrize(("hosts", "snap"), [((CLIENT, SERVER), 54), (IPV6, 74)])

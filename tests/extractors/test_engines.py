@@ -17,6 +17,13 @@ REQUEST = b"GET / HTTP/1.1\r\nHost: shop.example\r\nUser-Agent: test\r\n\r\n"
 SIZES = ["community_id", "src_ip", "dst_ip", "fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes"]
 TSHARK_FIELDS = ["frame.protocols", "tcp.len", "udp.length"]
 IP_LAYERS = {"ip", "ipv6"}
+# Where this count of tshark's fields is not a count of the traffic: our packets and payload less its.
+DEFINED_OTHERWISE = {
+    "erspan.pcap": (-39, 0),  # Further fragments of the tunnel, which hold no further packet.
+    "ipv4_fragmented-3.pcap": (0, 5 * 1480 - 20),  # It gives no length for an incomplete datagram,
+    "ipv6-fragmented-dns.pcap": (0, 350 - 8),
+    "ipv6-mobility-dst-opts.pcap": (-1, 4),  # nor past a bad option. One header overruns its packet.
+}
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +68,7 @@ def test_totals_agree_with_tshark(formats, tmp_path):
         payload = with_ports["fwd_bytes"].sum() + with_ports["bwd_bytes"].sum()
         if (packets, payload) != (theirs["packets"], theirs["payload"]):
             differences[path.name] = (packets - theirs["packets"], payload - theirs["payload"])
-    assert differences == {}
+    assert differences == DEFINED_OTHERWISE
 
 
 @pytest.mark.parametrize("profile", ["sensor", "cic2018"])

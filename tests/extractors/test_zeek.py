@@ -46,13 +46,30 @@ def published(corpus):
 @pytest.mark.parametrize("profile", ["hikari2021", "rtiot2022"])
 def test_the_specifications_vector(profile):
     expected = {
-        "flow_duration": 6.0007, "fwd_pkts_tot": 6, "bwd_pkts_tot": 3, "down_up_ratio": 0.5,
-        "fwd_data_pkts_tot": 2, "bwd_data_pkts_tot": 1, "fwd_subflow_pkts": 3, "flow_iat.tot": 6_000_800,
-        "fwd_header_size_tot": 200, "bwd_header_size_tot": 104, "flow_FIN_flag_count": 2,
-        "flow_SYN_flag_count": 2, "flow_ACK_flag_count": 8, "fwd_PSH_flag_count": 2,
-        "bwd_PSH_flag_count": 1, "active.min": 300, "active.max": 500, "active.tot": 800,
-        "active.std": 141.421356, "idle.tot": 6e6, "fwd_init_window_size": 29200, "fwd_bulk_bytes": 0,
-        "bwd_init_window_size": 28960, "fwd_last_window_size": 237,
+        "flow_duration": 6.0007,
+        "fwd_pkts_tot": 6,
+        "bwd_pkts_tot": 3,
+        "down_up_ratio": 0.5,
+        "fwd_data_pkts_tot": 2,
+        "bwd_data_pkts_tot": 1,
+        "fwd_subflow_pkts": 3,
+        "flow_iat.tot": 6_000_800,
+        "fwd_header_size_tot": 200,
+        "bwd_header_size_tot": 104,
+        "flow_FIN_flag_count": 2,
+        "flow_SYN_flag_count": 2,
+        "flow_ACK_flag_count": 8,
+        "fwd_PSH_flag_count": 2,
+        "bwd_PSH_flag_count": 1,
+        "active.min": 300,
+        "active.max": 500,
+        "active.tot": 800,
+        "active.std": 141.421356,
+        "idle.tot": 6e6,
+        "fwd_init_window_size": 29200,
+        "fwd_bulk_bytes": 0,
+        "bwd_init_window_size": 28960,
+        "fwd_last_window_size": 237,
     }
     flow = only(VECTOR, profile)
     assert {name: flow[name] for name in expected} == pytest.approx(expected)
