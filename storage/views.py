@@ -9,7 +9,8 @@ _VERDICT = """flow_id sensor capture community_id first_seen last_seen src_ip sr
     model_id"""
 _ALERT = f"{_VERDICT} incident_id direction severity muted triage"
 
-_TYPES = {field.name: field.type for source in schema.metadata.tables.values() for field in source.c}
+_SOURCES = (schema.models, schema.certificates, schema.flows, schema.incident_records)
+_TYPES = {field.name: field.type for source in _SOURCES for field in source.c}
 _TYPES["muted"] = Boolean()
 
 
