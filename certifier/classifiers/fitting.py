@@ -32,7 +32,7 @@ def fine_tune(
         if in_bfloat16 and not weight.requires_grad:
             weight.data = weight.data.bfloat16()
     if recipe.gradient_checkpointing:
-        model.gradient_checkpointing_enable({"use_reentrant": False})
+        model.activation_checkpointing_enable({"use_reentrant": False})
     network.to(device).train(recipe.dropout > 0 or recipe.gradient_checkpointing)
 
     steps, draws = recipe.steps_for(len(examples.points)), Draws(examples, threat, recipe)

@@ -72,7 +72,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # A prompt is a hundred times as long as a packed flow.
-_TEXT_DEFAULTS: dict[str, Any] = {"steps": 1000, "batch": 16, "copies": 1}
+_TEXT_DEFAULTS: dict[str, Any] = {"steps": 1000, "batch": 16, "copies": 1, "learning_rate": 5e-4}
 
 
 def recipe_of(preset: str | None = None, usual: Mapping[str, Any] | None = None, /, **chosen: Any) -> Recipe:

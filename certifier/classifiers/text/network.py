@@ -10,6 +10,8 @@ from certifier.arrays import Floats
 from certifier.classifiers.text.prompts import Prompts, Tokens
 from certifier.errors import CertifierError
 
+_TOLERANCE = 1e-3
+
 
 class TextNetwork(nn.Module):
     """`shift` is learned for the head's rows of the classes, which in a small LM are too alike."""
@@ -18,12 +20,16 @@ class TextNetwork(nn.Module):
         super().__init__()
         self.model = model
         self.prompts = prompts
+        self.shares_prefixes = False
         width = model.get_output_embeddings().weight.shape[1]
         self.shift = nn.Parameter(torch.zeros(len(prompts.class_tokens), width))
 
     def forward(self, points: Floats, noisy: Floats) -> Tensor:
         """The logit of each class and, last, one for all other words together, which training lowers."""
-        states = self.last_states(self.prompts.whole(points, noisy))
+        if self.shares_prefixes:
+            states = self.last_states(self.prompts.bodies(points, noisy), self.read(self.prompts.heading))
+        else:
+            states = self.last_states(self.prompts.whole(points, noisy))
         words = self.model.get_output_embeddings()(states).float()
         answers = torch.tensor(self.prompts.class_tokens, device=words.device)
         others = words.index_fill(1, answers, -torch.inf).logsumexp(1, keepdim=True)
@@ -45,23 +51,41 @@ class TextNetwork(nn.Module):
             states, head.weight[answers], None if head.bias is None else head.bias[answers]
         )
 
+    @torch.no_grad()
+    def try_sharing(self) -> None:
+        """Share prefixes from now on, if a probe shows that the backbone's output stays the same."""
+        heading = self.prompts.heading
+        endings = [heading[:3], heading[1:8], heading[-5:]]
+        expected = torch.cat([self.last_states([heading + heading[:2] + ending]) for ending in endings])
+        try:
+            shared = self.last_states(endings, self.read(heading[:2], self.read(heading)))
+        except (AttributeError, TypeError, ValueError, RuntimeError):  # its state is not keys and values
+            self.shares_prefixes = False
+        else:
+            self.shares_prefixes = bool((shared - expected).abs().max() <= _TOLERANCE * expected.abs().max())
+
     def last_states(self, sequences: Sequence[Tokens], past: Cache | None = None) -> Tensor:
-        """The final state at each sequence's last token. Padding comes after it, so it is never seen."""
+        """The final state of each sequence, behind one prefix if its `past` is given. That is used up.
+
+        Padding comes after a sequence's last token, so it is never seen.
+        """
         lengths = [len(sequence) for sequence in sequences]
         longest = max(lengths)
-        self._check_fits(longest + (past.get_seq_length() if past else 0))
+        self._check_fits(longest + (0 if past is None else past.get_seq_length()))
+        if past is not None:
+            past.batch_repeat_interleave(len(sequences))
         padded = torch.tensor([sequence + [0] * (longest - len(sequence)) for sequence in sequences])
         states: Tensor = self.model.base_model(
             input_ids=padded.to(self.model.device), cache=past, use_cache=past is not None
         ).last_hidden_state
         return states[range(len(lengths)), [length - 1 for length in lengths]]
 
-    def read(self, prefix: Sequence[int]) -> Cache:
-        """The keys and values of a prefix."""
-        self._check_fits(len(prefix))
+    def read(self, prefix: Sequence[int], past: Cache | None = None) -> Cache:
+        """The keys and values of a prefix, which are added to `past` if it is given."""
+        self._check_fits(len(prefix) + (0 if past is None else past.get_seq_length()))
         tokens = torch.tensor([prefix], device=self.model.device)
-        past: Cache = self.model.base_model(input_ids=tokens, use_cache=True).cache
-        return past
+        read: Cache = self.model.base_model(input_ids=tokens, cache=past, use_cache=True).cache
+        return read
 
     def _check_fits(self, length: int) -> None:
         if length > (limit := getattr(self.model.config, "max_position_embeddings", length)):

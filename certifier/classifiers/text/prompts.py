@@ -1,7 +1,11 @@
-"""Flows as prompts.
+"""Flows as prompts: a heading that names the features, then their values, with the noised ones last.
 
-All that noise leaves alone comes first, even the names of the noised features. Only their values
-follow, so the noisy copies of a flow differ in a short ending.
+    Classify this network flow.
+    Features: flow duration, total backward packets, destination port, total forward packets
+    Values: 62e5 4 80 3
+    Class:
+
+So all flows share the heading, and the noisy copies of one flow differ only in a short ending.
 """
 
 import hashlib
@@ -49,6 +53,10 @@ class Prompts:
         self._fixed = [axis for axis in threat.axes if not axis.noise]
         self._noised = [axis for axis in threat.axes if axis.noise]
         self._opening, self._closing = self._chat_frame() if chat else (self._start(), "\nClass:")
+        names = ", ".join(map(_spoken, self._fixed + self._noised))
+        (self.heading,) = self._tokens(
+            [f"{self._opening}Classify this network flow.\nFeatures: {names}\nValues:"]
+        )
         answers = self._tokens([name if chat else f" {name}" for name in classes])
         self.class_tokens = [self._first_visible(tokens) for tokens in answers]
         if len(set(self.class_tokens)) < len(classes):
@@ -60,34 +68,23 @@ class Prompts:
         vocabulary = sorted(self.tokenizer.get_vocab().items())
         return hashlib.sha256(repr((vocabulary, self._opening, self._closing)).encode()).hexdigest()
 
-    def prefix_texts(self, points: Floats) -> list[str]:
-        """What the copies of each of (n, d) points have in common."""
-        names = [_spoken(axis) for axis in self._fixed]
-        noised = ", ".join(map(_spoken, self._noised))
-        return [
-            f"{self._opening}Classify this network flow.\n"
-            + "".join(f"{name}: {value}\n" for name, value in zip(names, values, strict=True))
-            + f"{noised}:"
-            for values in _written(self._fixed, points[:, self._is_fixed])
-        ]
-
-    def ending_texts(self, noisy: Floats) -> list[str]:
-        """The rest of the prompt, for each of (m, s) copies."""
-        return [" ".join(["", *values]) + self._closing for values in _written(self._noised, noisy)]
-
-    def prefixes(self, points: Floats) -> list[Tokens]:
-        """The tokens of `prefix_texts`."""
-        return self._tokens(self.prefix_texts(points))
+    def fixed(self, points: Floats) -> list[Tokens]:
+        """What follows the heading for each of (n, d) points: the values that noise leaves alone."""
+        return self._tokens(_written(self._fixed, points[:, self._is_fixed]))
 
     def endings(self, noisy: Floats) -> list[Tokens]:
-        """The tokens of `ending_texts`."""
-        return self._tokens(self.ending_texts(noisy))
+        """The rest of the prompt, for each of (m, s) copies."""
+        return self._tokens([values + self._closing for values in _written(self._noised, noisy)])
+
+    def bodies(self, points: Floats, noisy: Floats) -> list[Tokens]:
+        """All that follows the heading in the n·k prompts of (n, d) points and (n, k, s) copies."""
+        flows, copies, features = noisy.shape
+        fixed, endings = self.fixed(points), self.endings(noisy.reshape(flows * copies, features))
+        return [fixed[index // copies] + ending for index, ending in enumerate(endings)]
 
     def whole(self, points: Floats, noisy: Floats) -> list[Tokens]:
-        """The n·k whole prompts of (n, d) points and (n, k, s) copies."""
-        flows, copies, features = noisy.shape
-        prefixes, endings = self.prefixes(points), self.endings(noisy.reshape(flows * copies, features))
-        return [prefixes[index // copies] + ending for index, ending in enumerate(endings)]
+        """The same prompts with their heading."""
+        return [self.heading + body for body in self.bodies(points, noisy)]
 
     def _tokens(self, texts: list[str]) -> list[Tokens]:
         return list(self.tokenizer(texts, add_special_tokens=False, return_attention_mask=False)["input_ids"])
@@ -128,8 +125,8 @@ def number(value: float) -> str:
     return f"{digits.replace('.', '')}e{int(exponent) - 1}"
 
 
-def _written(axes: Sequence[Axis], encoded: Floats) -> list[list[str]]:
-    """Rows of values in real units."""
+def _written(axes: Sequence[Axis], encoded: Floats) -> list[str]:
+    """Each row's values in real units, with a space before each."""
     words = np.empty(encoded.shape, object)
     for index, axis in enumerate(axes):
         real = axis.decode(encoded[:, index])
@@ -138,7 +135,7 @@ def _written(axes: Sequence[Axis], encoded: Floats) -> list[list[str]]:
             words[:, index] = np.array([*axis.categories, "other"], object)[places]
         else:
             words[:, index] = [number(value) for value in real.tolist()]
-    return list(words.tolist())
+    return [" ".join(["", *row]) for row in words.tolist()]
 
 
 def _spoken(axis: Axis) -> str:

@@ -25,6 +25,8 @@ def fit(
     base, files = base_files.identify(recipe.base)
     prompts = Prompts(files, threat, classes, recipe.chat)
     network = TextNetwork(backbone.load_decoder(files, with_head=True), prompts)
+    if not recipe.gradient_checkpointing:  # which keeps no keys and values
+        network.try_sharing()
     backbone.add_adapters(network.model.base_model, recipe.adapters == "attention", recipe.dropout)
     network.shift.requires_grad_(recipe.adapters == "all")
     fine_tune(network, network.model, examples, threat, recipe, on_step, checkpoint)
