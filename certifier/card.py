@@ -2,18 +2,16 @@
 
 from pathlib import Path
 
-from certifier.folder import CARD_FILE, ModelSpec
+from certifier.folder import CARD_FILE, ModelSpec, Source
+
+SOURCE_HEADERS = ("Source", "Licences", "Flows")
 
 
 def write_card(folder: Path, spec: ModelSpec) -> None:
     """Write the card as Markdown."""
     lines = [f"# flowcert model {spec.id}", "", *(f"- {name}: {fact}" for name, fact in facts(spec).items())]
-    if spec.sources:
-        lines += ["", "| Source | Licences | Flows |", "|---|---|---|"]
-    for source in spec.sources:
-        flows = ", ".join(f"{count:,} {label}" for label, count in source.flows.items())
-        cells = (source.publisher, ", ".join(source.licences) or "none stated", flows)
-        lines.append("| " + " | ".join(map(_as_text, cells)) + " |")
+    rows = [SOURCE_HEADERS, ["---"] * len(SOURCE_HEADERS), *map(source_cells, spec.sources)]
+    lines += ["", *("| " + " | ".join(map(_as_text, cells)) + " |" for cells in rows)]
     (folder / CARD_FILE).write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
@@ -33,6 +31,12 @@ def facts(spec: ModelSpec) -> dict[str, str]:
         "Fixed": ", ".join(axis.name for axis in threat.axes if not axis.noise),
         "Recipe": ", ".join(f"{name} {value}" for name, value in spec.recipe.items()),
     }
+
+
+def source_cells(source: Source) -> tuple[str, str, str]:
+    """A source as a row under `SOURCE_HEADERS`."""
+    flows = ", ".join(f"{count:,} {label}" for label, count in source.flows.items())
+    return source.publisher, "; ".join(source.licences) or "none stated", flows
 
 
 def _as_text(cell: str) -> str:

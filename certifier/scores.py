@@ -1,4 +1,4 @@
-"""How a model does on labelled captures: the campaigns that it catches, and the benign flows that it flags."""
+"""How a model does on labelled captures: campaigns caught, and benign flows flagged."""
 
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -12,9 +12,9 @@ CAMPAIGN_FLOWS = 20
 
 _BENIGN = pl.col("truth") == NORMAL
 # An abstained flow has no label.
-_FLAGGED = pl.col("label").ne_missing(NORMAL)
-_CERTIFIED_ALERT = _FLAGGED & (pl.col("status") == "certified")
-_OVERTURNED = (pl.col("predicted") != NORMAL) & ~_FLAGGED
+FLAGGED = pl.col("label").ne_missing(NORMAL)
+CERTIFIED_ALERT = FLAGGED & (pl.col("status") == "certified")
+_OVERTURNED = (pl.col("predicted") != NORMAL) & ~FLAGGED
 _PROTOCOL_NAMES = {6: "TCP", 17: "UDP", 1: "ICMP", 58: "ICMP"}
 
 
@@ -34,8 +34,8 @@ class Scores:
         """Sum up some campaigns and some benign flows."""
         caught = campaigns.filter("caught")
         counts = benign.select(
-            certified=_CERTIFIED_ALERT.sum(),
-            weak_or_abstained=(_FLAGGED & ~_CERTIFIED_ALERT).sum(),
+            certified=CERTIFIED_ALERT.sum(),
+            weak_or_abstained=(FLAGGED & ~CERTIFIED_ALERT).sum(),
             overturned=_OVERTURNED.sum(),
             false_incidents=pl.struct("capture", "incident_id").filter(pl.col("incident_id") > 0).n_unique(),
         ).row(0)
@@ -80,13 +80,13 @@ class Report:
 
 def _campaigns(attacks: pl.DataFrame) -> pl.DataFrame:
     """A row for each capture with enough attack flows. Its class is right if most certified alerts say so."""
-    right = (_CERTIFIED_ALERT & (pl.col("label") == pl.col("truth"))).sum()
+    right = (CERTIFIED_ALERT & (pl.col("label") == pl.col("truth"))).sum()
     captures = attacks.group_by("capture").agg(
         pl.col("truth", "publisher").first(),
         pl.col("protocol").mode().min(),
         flows=pl.len(),
-        certified_alerts=_CERTIFIED_ALERT.sum(),
-        caught=2 * _CERTIFIED_ALERT.sum() >= pl.len(),
-        right_class=2 * right > _CERTIFIED_ALERT.sum(),
+        certified_alerts=CERTIFIED_ALERT.sum(),
+        caught=2 * CERTIFIED_ALERT.sum() >= pl.len(),
+        right_class=2 * right > CERTIFIED_ALERT.sum(),
     )
     return captures.filter(pl.col("flows") >= CAMPAIGN_FLOWS).sort("capture")

@@ -12,7 +12,7 @@ from extractors.packets.belonging import KEY, identify
 from extractors.packets.fragments import PATIENCE_US
 
 _MOST_DISORDER_US = 5_000_000
-_FOUND = ("number", "time_us", "captured", "wire_length", "link_type", "flow")
+_FOUND = ("number", "time_us", "captured", "wire_length", "link_type", "flow", "reply")
 
 
 class Selection:
@@ -36,7 +36,7 @@ class Selection:
         self._since, self._until = forward.select(pl.min("first_us"), pl.max("last_us")).row(0)
 
     def find(self, path: Path) -> pl.DataFrame:
-        """Each frame's `number` in the capture, the fields of its record, and the row of its `flow`."""
+        """Each frame's `number`, its record, the row of its `flow`, and if it is a `reply`."""
         found, fragments = [], []
         for rows in self._in_period(path):
             found.append(self._match(rows.filter(pl.col("datagram").is_null())))

@@ -33,6 +33,11 @@ def locate(base: Base, model_folder: Path) -> Path:
     return files
 
 
+def members(files: Path) -> list[Path]:
+    """The files of a base model's folder that flowcert reads."""
+    return [path for pattern in _PATTERNS for path in files.glob(pattern)]
+
+
 def _snapshot(name: str, revision: str | None) -> Path:
     try:
         try:

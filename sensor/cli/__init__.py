@@ -15,7 +15,22 @@ import typer
 
 from certifier.errors import CertifierError
 from extractors.errors import ExtractionError
-from sensor.cli import db, evaluation, extraction, ingest, lists, show, study, training
+from sensor.cli import (
+    attack,
+    db,
+    evaluation,
+    extraction,
+    ingest,
+    lists,
+    models,
+    mutes,
+    packets,
+    show,
+    study,
+    training,
+    triage,
+    tuning,
+)
 from sensor.cli.output import remark
 from sensor.errors import SensorError
 from sensor.settings import CONFIG_VARIABLE
@@ -25,10 +40,16 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.add_typer(ingest.app)
 app.add_typer(lists.app)
 app.add_typer(show.app)
+app.add_typer(triage.app)
+app.add_typer(mutes.app)
+app.add_typer(packets.app)
 app.add_typer(db.app)
 app.add_typer(extraction.app)
 app.add_typer(training.app)
 app.add_typer(evaluation.app)
+app.add_typer(tuning.app)
+app.add_typer(attack.app)
+app.add_typer(models.app)
 app.add_typer(study.app)
 
 # A database URL that was typed where a file belongs would be repeated in the error.
