@@ -51,7 +51,7 @@ class FlowMeter:
         return self._details.backlog
 
     def feed(self, frames: Frames, source: Sources = 0, late: bool = False) -> None:
-        """Add frames. Flows that begin in them get `source` as their `input`. See `Tracker.track` for `late`."""
+        """Add frames. Flows that begin in them get `source` as their `input`. `late` is the tracker's."""
         self.report.frames += len(frames.records)
         unknown = self._decoder.state.skipped[UNKNOWN_LINK]
         self._track(self._decoder.decode(frames), source, late=late)

@@ -35,7 +35,8 @@ def _section(profile: Profile) -> Iterator[str]:
 
 def _row(feature: Feature) -> str:
     values = f" ({', '.join(f'`{value}`' for value in feature.categories)})" if feature.categories else ""
-    return f"| `{feature.name}` | {feature.unit} | {feature.formula}{values} | {feature.tag} | {feature.reason} |"
+    cells = (f"`{feature.name}`", feature.unit, feature.formula + values, feature.tag, feature.reason)
+    return f"| {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":

@@ -79,7 +79,7 @@ def test_a_failure_half_way_leaves_the_old_file(tmp_path, suffix):
         raise ExtractionError("half way")
 
     (path := tmp_path / f"flows{suffix}").write_text("old")
-    with pytest.raises(ExtractionError, match="^half way$"):
+    with pytest.raises(ExtractionError, match=r"^half way$"):
         write_table(batches(), path)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
     write_table([pl.DataFrame({"n": [n]}) for n in range(3)], path)
