@@ -1,15 +1,18 @@
 """Settings, from flags, then FLOWCERT_* variables, then a TOML file."""
 
 import os
+import re
 import tomllib
+from datetime import timedelta
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, IPvAnyNetwork, ValidationError, field_validator
+from pydantic import BeforeValidator, ByteSize, Field, HttpUrl, IPvAnyNetwork, ValidationError, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from sensor.errors import SensorError
+from sensor.text import length
 
 CONFIG_VARIABLE = "FLOWCERT_CONFIG"
 DEFAULT_CONFIG = Path("flowcert.toml")
@@ -20,6 +23,21 @@ PRIVATE_NETWORKS = tuple(
         *("fc00::/7", "fe80::/10", "::1/128"),
     )
 )
+ANALYST_NAME = r"^\w[\w.@$\\ -]{0,63}$"
+
+
+def _login_name() -> str:
+    """Who runs this, even through sudo. A container may give its user no name."""
+    names = (os.environ.get(variable, "") for variable in ("SUDO_USER", "LOGNAME", "USER"))
+    return next((name for name in names if re.fullmatch(ANALYST_NAME, name)), f"uid {os.getuid()}")
+
+
+def _span(value: object) -> object:
+    """Seconds, or a number and its unit: 90s, 15m, 2h, 7d."""
+    return (length(value) or length(f"{value}s") or value) if isinstance(value, str) else value
+
+
+Span = Annotated[timedelta, BeforeValidator(_span), Field(gt=timedelta(0), le=timedelta(days=36_500))]
 
 
 class Settings(BaseSettings):
@@ -29,7 +47,7 @@ class Settings(BaseSettings):
 
     db: str = Field("flowcert.db", min_length=1, repr=False)  # A URL may hold a password.
     model: Path | None = None
-    sensor: str = Field("default", pattern=r"^[\w.-]{1,64}$")
+    sensor: str = Field("default", pattern=r"^[\w.-]+$", max_length=64)
     home_networks: Annotated[tuple[IPvAnyNetwork, ...], NoDecode] = PRIVATE_NETWORKS
     community_seed: int = Field(0, ge=0, le=0xFFFF)
     alpha: float = Field(0.001, gt=0, lt=0.5)
@@ -37,7 +55,41 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(15, gt=0, le=86_400)
     busy_timeout: float = Field(30, ge=0, le=86_400)
 
-    @field_validator("home_networks", mode="before")
+    # The daemon's, which docs/daemon.md describes.
+    interface: str | None = None
+    engine: Literal["native", "nfstream", "scapy"] = "native"
+    bpf: str | None = None
+    watch: Path | None = None
+    watch_wait: float = Field(5, ge=0, le=3600)
+    logs: Annotated[tuple[Path, ...], NoDecode] = ()
+    eve: Path | None = None
+    eve_update_every: Span = timedelta(minutes=1)
+    webhook: HttpUrl | None = Field(None, repr=False)  # Its path is often a secret.
+    webhook_token: str | None = Field(None, repr=False)
+    webhook_timeout: Span = timedelta(seconds=10)
+    certify_every: Span = timedelta(seconds=2)
+    certify_cron: str | None = None
+    max_backlog: int = Field(100_000, ge=0)
+    threads: int = Field(1, ge=1)
+    keep_flows: Span = timedelta(days=1)
+    keep_alerts: Span = timedelta(days=90)
+    max_size: ByteSize = Field(ByteSize(10**10), ge=10**6)
+    listen: str = Field("127.0.0.1:9731", pattern=r"^(off|\S+:\d{1,5})$")
+    log_format: Literal["auto", "json", "text"] = "auto"
+
+    @field_validator("logs", mode="before")
+    @classmethod
+    def _split_paths(cls, paths: object) -> object:
+        return [path.strip() for path in paths.split(",")] if isinstance(paths, str) else paths
+    analyst: str = Field(default_factory=_login_name, pattern=ANALYST_NAME)
+    console_host: str = Field("127.0.0.1", min_length=1)
+    console_port: int = Field(8642, ge=0, le=0xFFFF)
+    console_names: Annotated[tuple[str, ...], NoDecode] = ()
+    console_tls_cert: Path | None = None
+    console_tls_key: Path | None = None
+    console_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode] = ()
+
+    @field_validator("home_networks", "console_names", "console_proxies", mode="before")
     @classmethod
     def _split(cls, networks: object) -> object:
         """Accept a list in one string, as a variable has to give it."""
