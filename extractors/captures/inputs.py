@@ -19,7 +19,7 @@ from extractors.errors import ExtractionError
 from extractors.frames import Frames
 
 STANDARD_INPUT = Path("-")
-CHUNK = 1 << 21
+CHUNK = 1 << 20
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
