@@ -12,7 +12,7 @@ from certifier.errors import CertifierError
 from certifier.folder import DEFAULT_MODEL, ModelSpec
 from sensor.errors import SensorError
 from sensor.settings import Settings
-from storage import models, queue
+from storage import flows, models, queue
 from storage.models import ModelRecord
 from storage.store import Store
 
@@ -57,18 +57,19 @@ class ChosenModel:
 def adopt(store: Store, chosen: ChosenModel, *, take_over: bool = False) -> None:
     """Make a model known to the store. It inherits this sensor's work from any that it replaced on disk.
 
-    With `take_over` it inherits all the work of its profile.
+    With `take_over` it inherits all the work of its profile. It never gets flows that lack its inputs.
     """
     spec, folder = chosen.spec, str(chosen.folder.absolute())
     record = ModelRecord(spec.id, spec.profile, spec.threat.name, spec.threat.target, spec.to_json(), folder)
     with store.write() as db:
         models.register(db, record)
+        readable = flows.layouts_with(db, spec.threat.inputs)
         for other in models.by_id(db).values():
             if other.model_id != spec.id and other.profile == spec.profile:
                 if take_over:
-                    queue.hand_over(db, other.model_id, spec.id)
+                    queue.hand_over(db, other.model_id, spec.id, layout_ids=readable)
                 elif other.folder == folder:
-                    queue.hand_over(db, other.model_id, spec.id, chosen.settings.sensor)
+                    queue.hand_over(db, other.model_id, spec.id, chosen.settings.sensor, readable)
 
 
 def queue_again(store: Store, chosen: ChosenModel) -> None:
@@ -76,7 +77,8 @@ def queue_again(store: Store, chosen: ChosenModel) -> None:
     after: str | None = ""
     while after is not None:
         with store.write() as db:
-            after = queue.add_again(db, chosen.spec.id, after, _FLOWS_A_TRANSACTION)
+            readable = flows.layouts_with(db, chosen.spec.threat.inputs)
+            after = queue.add_again(db, chosen.spec.id, readable, after, _FLOWS_A_TRANSACTION)
 
 
 def with_work(store: Store, chosen: ChosenModel) -> tuple[list[ChosenModel], list[ModelRecord]]:

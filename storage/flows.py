@@ -1,5 +1,6 @@
 """Flows and their features."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -63,6 +64,12 @@ def features(db: Connection, flow_ids: Iterable[str]) -> pl.DataFrame:
     if len(parts) > 1:  # Another release may have had other features or categories.
         parts = [part.with_columns(pl.selectors.enum().cast(pl.String)) for part in parts]
     return pl.concat(parts, how="diagonal_relaxed") if parts else rows.select("flow_id")
+
+
+def layouts_with(db: Connection, names: Iterable[str]) -> list[int]:
+    """The layouts that hold all of these features. An earlier release's may lack some."""
+    stored, wanted = db.execute(select(layouts)), set(names)
+    return [row.layout_id for row in stored if wanted <= {field[0] for field in json.loads(row.fields)}]
 
 
 def _layout_id(db: Connection, layout: str) -> int:

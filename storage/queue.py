@@ -57,16 +57,25 @@ def waiting_models(db: Connection) -> list[str]:
     )
 
 
-def hand_over(db: Connection, old_model_id: str, new_model_id: str, sensor: str | None = None) -> None:
-    """Give one model's waiting flows, or one sensor's share of them, to another of the same profile."""
-    waiting = update(queue).filter_by(model_id=old_model_id)
+def hand_over(
+    db: Connection,
+    old_model_id: str,
+    new_model_id: str,
+    sensor: str | None = None,
+    layout_ids: list[int] | None = None,
+) -> None:
+    """Give another model one model's waiting flows: all, or those of this sensor and these layouts."""
+    fitting = exists().where(flows.c.flow_id == queue.c.flow_id)
     if sensor:
-        waiting = waiting.where(exists().where(flows.c.flow_id == queue.c.flow_id, flows.c.sensor == sensor))
+        fitting = fitting.where(flows.c.sensor == sensor)
+    if layout_ids is not None:
+        fitting = fitting.where(flows.c.layout_id.in_(layout_ids))
+    waiting = update(queue).filter_by(model_id=old_model_id).where(fitting)
     db.execute(waiting.values(model_id=new_model_id, leased_until=0))
 
 
-def add_again(db: Connection, model_id: str, after: str, limit: int) -> str | None:
-    """Queue for a model those of the next flows that another model of its profile judged.
+def add_again(db: Connection, model_id: str, layout_ids: list[int], after: str, limit: int) -> str | None:
+    """Queue for a model those of the next flows that have these layouts, and were judged by another.
 
     Looks at `limit` flows after the id `after`. Returns the last one's id, or None if there were none.
     """
@@ -79,6 +88,7 @@ def add_again(db: Connection, model_id: str, after: str, limit: int) -> str | No
         flows.c.flow_id > after,
         flows.c.flow_id <= (last or ""),
         flows.c.model_id.in_(others),
+        flows.c.layout_id.in_(layout_ids),
         ~exists().where(queue.c.flow_id == flows.c.flow_id),
     )
     db.execute(insert(queue).from_select(list(queue.c), again))

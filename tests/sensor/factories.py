@@ -53,13 +53,13 @@ class RuleClassifier:
         return np.eye(len(CLASSES), dtype=np.float32)[classes]
 
 
-def rule_model(folder=Path("unsaved"), version=0, **settings):
+def rule_model(folder=Path("unsaved"), version=0, fixed="protocol", **settings):
     size = Axis(name="fwd_bytes", unit="bytes", log=True, low=0, whole=True, noise=SIGMA, moved=True)
     spec = ModelSpec(
         format=FORMAT,
         profile="sensor",
         classes=CLASSES,
-        threat=ThreatModel(name="wire", axes=(size, Axis(name="protocol")), target=1.2 * SIGMA, cell=0.001),
+        threat=ThreatModel(name="wire", axes=(size, Axis(name=fixed)), target=1.2 * SIGMA, cell=0.001),
         classifier="packed",
         options={"version": version},
         bias=(0,) * len(CLASSES),

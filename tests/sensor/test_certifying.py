@@ -153,3 +153,13 @@ def test_a_model_replaced_on_disk_inherits_only_its_own_sensors_work(store, tmp_
     adopt(store, new, take_over=True)
     assert certify(store, new) == 3
     assert_one_certificate_each(store, 7)
+
+
+def test_a_model_is_given_no_flow_that_lacks_its_inputs(store):
+    add(store, flows(3))
+    certify(store)
+    add(store, flows(2, at=5))
+    newer = rule_model(fixed="a feature of a later release")
+    adopt(store, newer, take_over=True)
+    queue_again(store, newer)
+    assert (certify(store, newer), certify(store)) == (0, 2)

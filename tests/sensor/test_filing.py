@@ -48,6 +48,14 @@ def test_a_flood_of_40000_spoofed_sources_is_one_incident(store):
     assert incidents(store, columns) == [("DoS", "certified", 40_000, None, "10.0.0.1", "inbound")]
 
 
+def test_a_reflected_flood_is_one_incident_against_its_victim(store):
+    unasked = {"src_ip": "10.0.0.1", "dst_ip": stranger, "fwd_packets": 0, "bwd_packets": 1}
+    add(store, flows(60, "dos", **unasked, outcome="accepted"), flows(20, "dos", src_ip=stranger))
+    certify(store)
+    found = sql(store, "SELECT alerts, src_ip, dst_ip, targets, direction, severity FROM incidents")
+    assert found == [(80, None, "10.0.0.1", 1, "inbound", "medium")]
+
+
 @pytest.mark.parametrize("batch", [3, 500])
 def test_a_sweep_is_one_incident_however_it_arrives(store, batch):
     sweep = flows(500, dst_ip=host).sample(fraction=1, shuffle=True, seed=1)
