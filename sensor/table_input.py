@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from certifier.data.identities import Identities
-from certifier.data.table_files import LINE, has_table_suffix
+from certifier.data.table_files import LINE
 from certifier.data.tables import find_tables, is_flow_table, open_tables
 from certifier.folder import ModelSpec
 from extractors.captures.inputs import Input
@@ -51,9 +51,9 @@ class TableInput:
 
 
 def holds_tables(path: Path) -> bool:
-    """Whether an input is named as a table is, or is a folder of tables without a capture."""
+    """Whether an input is a table, or a folder of tables without a capture."""
     if not path.is_dir():
-        return has_table_suffix(path)
+        return path.suffix.casefold() in (".csv", ".tsv", ".parquet") or is_flow_table(path)
     return is_flow_table(path) and not any(file.is_file() and _is_capture(file) for file in path.rglob("*"))
 
 

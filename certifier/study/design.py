@@ -12,6 +12,8 @@ from certifier.data.splits import ROWS_PER_LABEL
 from certifier.errors import CertifierError
 from certifier.study.experiments import EXPERIMENTS, TRANSFER
 
+Paths = Annotated[tuple[Path, ...], Field(min_length=1)]
+
 
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -45,11 +47,20 @@ class Subject(_Section):
         return experiment != TRANSFER or self.training().classifier == "text"
 
 
+class Captures(_Section):
+    """Labelled captures to train a `paper` and a `wire` model on, and captures whose packets are edited."""
+
+    manifests: Paths
+    attacked: Paths
+    recipe: dict[str, Any] = {}
+
+
 class Design(_Section):
     """Settings are chosen with `score = "validation"`. For "test", the validation flows join the training."""
 
-    datasets: Annotated[dict[str, Annotated[tuple[Path, ...], Field(min_length=1)]], Field(min_length=1)]
+    datasets: Annotated[dict[str, Paths], Field(min_length=1)]
     classifiers: Annotated[dict[str, Subject], Field(min_length=1)]
+    captures: Captures | None = None
     score: Literal["validation", "test"] = "test"
     seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Field(min_length=1)] = (42,)
     rows_per_label: PositiveInt = ROWS_PER_LABEL

@@ -15,6 +15,7 @@ from certifier.data.splits import draw_sample
 from certifier.data.tables import open_tables
 from certifier.study.design import Design
 from certifier.study.experiments import ATTACK, GRID, TRANSFER, Cell
+from certifier.study.packets import PacketControl
 from certifier.study.surrogate import transfer_attack
 from certifier.study.transfer import transferred
 from certifier.study.trial import Trial
@@ -48,7 +49,9 @@ def prepare(
     return trials
 
 
-def run(trials: Sequence[Trial]) -> Iterator[Json]:
+def run(
+    trials: Sequence[Trial], control: PacketControl | None, note: Callable[[str], None]
+) -> Iterator[Json]:
     """The results so far, again after each experiment."""
     results: Json = {"machine": _machine(), "score": trials[0].design.score, "trials": [], "transfer": []}
     for trial in trials:
@@ -67,6 +70,8 @@ def run(trials: Sequence[Trial]) -> Iterator[Json]:
                 about = {"classifier": source.classifier, "from": source.dataset, "to": target.dataset}
                 results[TRANSFER].append(about | _figures([accuracy]))
             yield results
+    if control:
+        results["packets"] = control.run(trials[0].design.alpha, note)
     yield results
 
 

@@ -42,6 +42,8 @@ def closing_tables(results: Json) -> Iterator[Table]:
             f"The paper: {published.TRANSFER}",
         ]
         yield accuracy_table("Transfer between data sets", rows, notes)
+    if "packets" in results:
+        yield _packets(results["packets"])
 
 
 def percent(share: float | None) -> str:
@@ -110,3 +112,23 @@ def _attack(rows: list[Json], paper: list[str]) -> Table:
     ]
     about = "Right verdicts that turn wrong under edits found by coordinate search on an XGBoost surrogate."
     return Table("Transfer attack", ["ε", *shares.values()], lines, [about, *paper])
+
+
+def _packets(models: Json) -> Table:
+    shares = {
+        "inside": "Inside the certificate",
+        "inside_changed": "of those, changed",
+        "beyond": "Past its radius",
+        "beyond_evaded": "of those, Normal",
+        "outside": "Outside its assumptions",
+        "outside_evaded": "of those, Normal",
+    }
+    lines = [
+        [name, f"{figures['inside']['total']:,}", *(f"{figures[share]['count']:,}" for share in shares)]
+        for name, figures in models.items()
+    ]
+    about = (
+        "A trial is one certified alert under one edit of `flowcert attack`. An edit that moves a feature "
+        "which the threat model holds fixed is outside the certificate, however small it is."
+    )
+    return Table("Edits to real packets", ["Threat model", "Trials", *shares.values()], lines, [about])

@@ -3,6 +3,7 @@
 So cells share their models, and a study that is run again does only what is still missing.
 """
 
+import gc
 import hashlib
 import json
 from collections.abc import Callable
@@ -37,6 +38,7 @@ class Workshop:
         seen = data.flows.select(*threat.inputs, "truth", "weight")
         folder = self.folder / "models" / _name(seen, data.profile, threat, recipe)
         if not (folder / SPEC_FILE).exists():
+            _unload()
             with self.progress(f"Training {title}", 100) as advance:
                 placed = replace(recipe, device=self.device)
                 training.train(data, threat, placed, folder, lambda done, steps: advance(100 * done / steps))
@@ -64,8 +66,13 @@ def write_whole(path: Path, text: str) -> None:
 
 @lru_cache(maxsize=1)
 def _load(folder: Path, device: str) -> Model:
-    _load.cache_clear()
+    _unload()
     return Model.load(folder, device)
+
+
+def _unload() -> None:
+    _load.cache_clear()
+    gc.collect()
 
 
 def _name(*parts: object) -> str:

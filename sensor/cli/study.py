@@ -41,12 +41,15 @@ def study(
         raise SensorError(f"a study needs {', '.join(missing)}: pip install 'flowcert[study]'")
     from certifier.study import report, running, tables
     from certifier.study.design import Design
+    from certifier.study.packets import PacketControl
     from certifier.study.workshop import Workshop, write_whole
 
     workshop = Workshop(output, load_settings(device=device).device, progress_bar)
-    trials = running.prepare(Design.read(recipe), workshop, data or recipe.parent, {"base": base}, remark)
+    design, data, changes = Design.read(recipe), data or recipe.parent, {"base": base}
+    control = design.captures and PacketControl(design.captures, workshop, data, changes)
+    trials = running.prepare(design, workshop, data, changes, remark)
     output.mkdir(parents=True, exist_ok=True)
-    for results in running.run(trials):
+    for results in running.run(trials, control, remark):
         write_whole(output / "results.json", json.dumps(results, allow_nan=False))
     write_whole(output / "report.html", report.render(results))
     for trial in results["trials"]:

@@ -113,7 +113,9 @@ def are_tables(data: Sequence[Path]) -> bool:
     from certifier.data.captures import MANIFEST_FILE
     from certifier.data.tables import is_flow_table
 
-    tables = [path for path in data if not (path / MANIFEST_FILE).is_file() and is_flow_table(path)]
+    packed = (".gz", ".parquet", ".zip")  # A manifest never is, so the tables' reader names any fault.
+    others = [path for path in data if not (path / MANIFEST_FILE).is_file()]
+    tables = [path for path in others if path.suffix.casefold() in packed or is_flow_table(path)]
     if 0 < len(tables) < len(data):
         other = next(path for path in data if path not in tables)
         raise SensorError(f"{tables[0]} holds flow tables and {other} does not: give data of one kind")

@@ -14,7 +14,7 @@ _WORDS = "Normal Probe DoS CredentialAccess Exploitation Classify this network f
 def tiny_backbone(folder, architecture="llama"):
     words = tokenizers.ByteLevelBPETokenizer()
     words.train_from_iterator(
-        _WORDS.split() + [_WORDS, " Normal"], min_frequency=1, special_tokens=["<|im_start|>", "<|im_end|>"]
+        [*_WORDS.split(), _WORDS, " Normal"], min_frequency=1, special_tokens=["<|im_start|>", "<|im_end|>"]
     )
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words._tokenizer, chat_template=CHAT)
     tokenizer.save_pretrained(folder)

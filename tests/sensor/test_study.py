@@ -1,15 +1,19 @@
 import json
 import re
+import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from certifier import training
+from certifier.attack.search import Attack
 from certifier.model import Model
 from certifier.study import experiments
 from certifier.study.design import Design
 from certifier.study.surrogate import coordinate_search
+from sensor.cli.ingest import DEMO_CAPTURE
 from tests.certifier.backbones import tiny_backbone
 from tests.certifier.flow_tables import cic_table, iot_table, read, written
 
@@ -81,6 +85,32 @@ def test_a_text_model_reads_the_other_data_set(study, tmp_path):
     assert ran.code == 0, ran.err
     found = [(row["from"], row["to"], list(row["mean"]["per_class"])) for row in results()["transfer"]]
     assert found == [("<b>cic", "iot", ["Normal", "DoS"]), ("iot", "<b>cic", ["Normal", "DoS"])]
+
+
+def test_edits_to_packets_leave_a_paper_certificate_more_often(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("certifier.classifiers.trees.ROUNDS", 10)
+    monkeypatch.setattr("certifier.study.packets.Attack", partial(Attack, flows=5, mixes=0))
+    monkeypatch.setattr("certifier.attack.search._MOVES", ("delay",))
+    monkeypatch.setattr("certifier.data.mixture._MOST_VARIANTS", 1)
+    for name in ("scan.pcap", "desk.pcap"):
+        shutil.copy(DEMO_CAPTURE, name)
+    Path("manifest.csv").write_text(
+        "file,label,attacker\nscan.pcap,Probe,192.168.20.66\ndesk.pcap,DoS,198.51.100.23"
+    )
+    recipe = f"""
+    [classifiers.none]
+    experiments = []
+    [captures]
+    manifests = ["."]
+    attacked = ["{DEMO_CAPTURE}"]
+    recipe = {{ classifier = "lightgbm", steps = 10 }}
+    """
+    ran = study(recipe)
+    assert ran.code == 0, ran.err
+    assert "Edits to real packets" in ran.out
+    found = results()["packets"]
+    assert found["paper"]["outside"]["share"] > found["wire"]["outside"]["share"]
+    assert found["wire"]["inside"]["count"] > found["wire"]["inside_changed"]["count"] == 0
 
 
 def test_the_search_finds_an_edit_within_its_budget(flowcert, tmp_path):
