@@ -3,3 +3,7 @@
 
 class SensorError(Exception):
     """A setting or a request cannot be followed. The message is one line."""
+
+
+class NotFoundError(SensorError):
+    """What was asked for is not stored."""

@@ -5,7 +5,7 @@ import math
 from sqlalchemy import Connection
 
 from certifier.folder import ModelSpec
-from sensor.errors import SensorError
+from sensor.errors import NotFoundError
 from storage import details, flows, models
 from storage.queries import Row
 
@@ -17,7 +17,7 @@ def explain(db: Connection, flow_id: str) -> Row:
     """
     flow = details.flow(db, flow_id.strip().lower()) if flow_id.isprintable() else None
     if flow is None:
-        raise SensorError(f"there is no flow {flow_id}: `flowcert flows` lists their ids")
+        raise NotFoundError(f"there is no flow {flow_id}: `flowcert flows` lists their ids")
     spec = ModelSpec.from_json(models.by_id(db)[flow["model_id"]].spec, "the stored model")
     threat, radius, certificate = spec.threat, flow["radius"], flow["certificate"]
     features = flows.features(db, [flow["flow_id"]]).drop("flow_id").row(0, named=True)

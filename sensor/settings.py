@@ -1,8 +1,10 @@
 """Settings, from flags, then FLOWCERT_* variables, then a TOML file."""
 
+import getpass
 import os
 import re
 import tomllib
+from contextlib import suppress
 from datetime import timedelta
 from ipaddress import ip_network
 from pathlib import Path
@@ -28,8 +30,10 @@ ANALYST_NAME = r"^\w[\w.@$\\ -]{0,63}$"
 
 def _login_name() -> str:
     """Who runs this, even through sudo. A container may give its user no name."""
-    names = (os.environ.get(variable, "") for variable in ("SUDO_USER", "LOGNAME", "USER"))
-    return next((name for name in names if re.fullmatch(ANALYST_NAME, name)), f"uid {os.getuid()}")
+    with suppress(KeyError, OSError):
+        if re.fullmatch(ANALYST_NAME, name := os.environ.get("SUDO_USER") or getpass.getuser()):
+            return name
+    return f"uid {os.getuid()}"
 
 
 def _span(value: object) -> object:

@@ -9,8 +9,8 @@ from storage.mute_rules import count_hits, covering, over_incident, soonest_firs
 from storage.schema import alerts, flows, incident_records
 
 
-def apply(db: Connection) -> None:
-    """Bring the stored alerts and incidents in line with the rules, after any change to those."""
+def apply(db: Connection) -> int:
+    """Follow a change to the rules. Returns how many alerts have come under a rule, or under another."""
     own = select(covering(alerts.c.label)).select_from(flows).where(flows.c.flow_id == alerts.c.flow_id)
     rule_id = own.correlate(alerts).scalar_subquery()
     moved = update(alerts).where(alerts.c.muted_by.is_distinct_from(rule_id)).values(muted_by=rule_id)
@@ -21,6 +21,7 @@ def apply(db: Connection) -> None:
         touched.add(incident_id)
     count_hits(db, hits)
     _revise_incidents(db, touched - {None})
+    return hits.total() - hits[None]
 
 
 def _revise_incidents(db: Connection, incident_ids: set[int]) -> None:

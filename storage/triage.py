@@ -18,6 +18,8 @@ OPEN = (NEW, ESCALATED)
 
 def apply_to_incidents(db: Connection, action_id: int, state: str | None, ids: Sequence[int]) -> None:
     """Tie an action to some incidents, and give them its state if it has one."""
+    if not ids:
+        return
     db.execute(insert(incident_actions), [{"incident_id": each, "action_id": action_id} for each in ids])
     if state:
         incidents.revise(db, {each: {"triage": state} for each in ids})

@@ -5,7 +5,6 @@ Commands import heavy libraries inside their bodies, so that a query never waits
 
 import logging
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,10 +12,9 @@ from typing import Annotated
 
 import typer
 
-from certifier.errors import CertifierError
-from extractors.errors import ExtractionError
 from sensor.cli import (
     attack,
+    daemon,
     db,
     evaluation,
     extraction,
@@ -24,6 +22,7 @@ from sensor.cli import (
     lists,
     models,
     mutes,
+    outside,
     packets,
     show,
     study,
@@ -32,17 +31,18 @@ from sensor.cli import (
     tuning,
 )
 from sensor.cli.output import remark
-from sensor.errors import SensorError
+from sensor.failures import EXPECTED, one_line
 from sensor.settings import CONFIG_VARIABLE
-from storage.errors import StoreError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(ingest.app)
+app.add_typer(daemon.app)
 app.add_typer(lists.app)
 app.add_typer(show.app)
 app.add_typer(triage.app)
 app.add_typer(mutes.app)
 app.add_typer(packets.app)
+app.add_typer(outside.app)
 app.add_typer(db.app)
 app.add_typer(extraction.app)
 app.add_typer(training.app)
@@ -51,9 +51,6 @@ app.add_typer(tuning.app)
 app.add_typer(attack.app)
 app.add_typer(models.app)
 app.add_typer(study.app)
-
-# A database URL that was typed where a file belongs would be repeated in the error.
-_PASSWORD = re.compile(r"(?<=password=)\S+|(?<=:)(?!/)(?!password@)\S+(?=@)")
 
 
 def _print_version(wanted: bool) -> None:
@@ -91,12 +88,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # The reader has left, as `head` does. Python would fail again on its own last flush.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except (CertifierError, ExtractionError, SensorError, StoreError, OSError) as error:
-        remark(f"flowcert: {_PASSWORD.sub('***', _one_line(error))}")
+    except EXPECTED as error:
+        remark(f"flowcert: {one_line(error)}")
         sys.exit(1)
-
-
-def _one_line(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error)

@@ -34,6 +34,10 @@ def radius(row: Row) -> str:
     return f"{math.floor(row['radius'] * 1000) / 1000:.3f}" if row["radius"] else ""
 
 
+def _triage(row: Row) -> str:
+    return ", ".join(filter(None, (row["triage"] != "new" and row["triage"], row["muted"] and "muted")))
+
+
 def _field(name: str, spare: int = 0, header: str = "", right: bool = False) -> Column:
     return Column(header or name, lambda row: row[name], spare, right)
 
@@ -48,19 +52,27 @@ _FLOW = (
     Column("status", lambda row: row.get("reason") or row["status"]),
     Column("radius", radius, 5, right=True),
 )
-_SEEN_BY_OTHERS = (_field("application", 3), _field("server_name", 3, "server name"))
+_SEEN_BY_OTHERS = (_field("application", 3), _field("server_name", 3, "server name"), _field("uid", 3, "Zeek uid"), _field("signature", 2, "Suricata signature"))
 FLOWS = (
     *_FLOW,
     Column("packets", lambda row: _both_ways(row, "packets"), 7, right=True),
     Column("bytes", lambda row: _both_ways(row, "bytes"), 6, right=True),
     *_SEEN_BY_OTHERS,
 )
-ALERTS = (*_FLOW, _field("severity", 6), Column("incident", lambda row: _id(row), 3, True), *_SEEN_BY_OTHERS)
+_TRIAGE = Column("triage", _triage, 1)
+ALERTS = (
+    *_FLOW,
+    _TRIAGE,
+    _field("severity", 6),
+    Column("incident", lambda row: _id(row), 3, True),
+    *_SEEN_BY_OTHERS,
+)
 INCIDENTS = (
     Column("id", lambda row: _id(row), right=True),
     _field("severity"),
     _field("label", header="class"),
     _field("status"),
+    _TRIAGE,
     Column("source", lambda row: wording.party(row["src_ip"], row["sources"])),
     Column("target", lambda row: wording.party(row["dst_ip"], row["targets"])),
     Column("service", wording.service, 2),

@@ -1,8 +1,10 @@
 """`alerts`, `incidents` and `flows`."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from enum import StrEnum
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,8 +13,7 @@ from typer import Option
 from sensor import filters
 from sensor.cli import listings
 from sensor.cli.options import DbOption, FormatOption, open_store
-from sensor.cli.output import Format, Row, print_rows, remark
-from sensor.errors import SensorError
+from sensor.cli.output import Format, Row, print_json, print_rows, remark
 from sensor.settings import load_settings
 
 if TYPE_CHECKING:
@@ -23,13 +24,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 PAGE = 50
-_LARGEST = 2**62  # What both databases take as a number.
-_PROVED = ("certified", "weak", "pending")
-_STATUSES = {
-    "incidents": _PROVED,
-    "alerts": (*_PROVED, "abstained", "overturned"),
-    "flows": (*_PROVED, "abstained", "skipped"),
-}
 
 
 def _filter(*names: str, metavar: str, help: str) -> Any:
@@ -44,15 +38,30 @@ Until = Annotated[str | None, _filter("--until", metavar="TIME", help="Up to thi
 Address = Annotated[Texts, _filter("--address", metavar="CIDR", help="An address or a range, at either end.")]
 Source = Annotated[Texts, _filter("--src", metavar="CIDR", help="The same, for the end that began the flow.")]
 Target = Annotated[Texts, _filter("--dst", metavar="CIDR", help="The same, for the other end.")]
-Port = Annotated[Texts, _filter("--port", metavar="N", help="A port, at either end.")]
+Port = Annotated[
+    Texts, _filter("--port", metavar="N", help="A port at either end; for incidents, the target's.")
+]
 Class = Annotated[Texts, _filter("--class", metavar="CLASS", help="Probe, DoS, CredentialAccess, ...")]
 Status = Annotated[Texts, _filter("--status", metavar="STATUS", help="certified, weak, pending, ...")]
 Sensor = Annotated[Texts, _filter("--sensor", metavar="NAME", help="The sensor that saw it.")]
 Incident = Annotated[Texts, _filter("--incident", metavar="ID", help="One incident.")]
+Severity = Annotated[Texts, _filter("--severity", metavar="LEVEL", help="critical, high, medium or low.")]
+Triage = Annotated[Texts, _filter("--triage", metavar="STATE", help="new, acknowledged, escalated, ...")]
+Muted = Annotated[str | None, _filter("--muted", metavar="WHICH", help="hide (the default), show or only.")]
+Suricata = Annotated[
+    str | None, _filter("--suricata", metavar="WHAT", help="alerted or silent, by the logs that were joined.")
+]
 Limit = Annotated[
     int | None,
     Option(metavar="N", min=0, help="0 is no limit.", show_default=f"{PAGE} in a table, else none"),
 ]
+
+
+class AlertFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    EVE = "eve"
 
 
 @app.command()
@@ -71,6 +80,9 @@ def incidents(
     status: Status = None,
     sensor: Sensor = None,
     incident: Incident = None,
+    severity: Severity = None,
+    triage: Triage = None,
+    muted: Muted = None,
 ) -> None:
     """List incidents, the most severe first. Start here."""
     from storage import queries
@@ -82,7 +94,7 @@ def incidents(
 def alerts(
     context: typer.Context,
     db: DbOption = None,
-    form: FormatOption = Format.TABLE,
+    form: Annotated[AlertFormat, Option("--format", help="json and eve are one object a line.")] = AlertFormat.TABLE,
     limit: Limit = None,
     certified: Annotated[
         bool | None, Option("--certified/--uncertified", help="Only one kind.", show_default=False)
@@ -97,11 +109,19 @@ def alerts(
     status: Status = None,
     sensor: Sensor = None,
     incident: Incident = None,
+    severity: Severity = None,
+    triage: Triage = None,
+    muted: Muted = None,
+    suricata: Suricata = None,
 ) -> None:
     """List alerts: the certified ones, then the others, each with the newest first."""
     from storage import queries
 
-    _list(context, form, partial(queries.alerts, certified=certified), queries.ALERT_COLUMNS, listings.ALERTS)
+    query = partial(queries.alerts, certified=certified)
+    if form is AlertFormat.EVE:
+        _print_eve(context, query)
+    else:
+        _list(context, Format(form), query, queries.ALERT_COLUMNS, listings.ALERTS)
 
 
 @app.command()
@@ -119,6 +139,7 @@ def flows(
     label: Class = None,
     status: Status = None,
     sensor: Sensor = None,
+    suricata: Suricata = None,
 ) -> None:
     """List flows with their verdicts, the newest first."""
     from storage import queries
@@ -126,31 +147,34 @@ def flows(
     _list(context, form, queries.flows, queries.FLOW_COLUMNS, listings.FLOWS)
 
 
-def read_filter(db: "Connection", what: str, given: Row) -> "Filter":
-    """The filter that a command's options spell, for "incidents", "alerts" or "flows"."""
-    from storage import models
-    from storage.queries import Filter
+def given_filters(context: typer.Context) -> dict[str, Any]:
+    """A command's filter options, under the names that users type."""
+    options = context.params | {"class": context.params.get("label")}
+    return {name: options.get(name) for name in filters.NAMES}
 
-    def each(name: str, parse: Callable[..., Any], *details: object) -> list[Any]:
-        return [parse(text, *details) for text in filters.values(given.get(name))]
 
-    specs = (json.loads(model.spec) for model in models.by_id(db).values())
-    classes = list(dict.fromkeys(name for spec in specs for name in spec["classes"]))
-    since, until = filters.moment(given["since"]), filters.moment(given["until"])
-    if since and until and since >= until:
-        raise SensorError("--since must be earlier than --until")
-    return Filter(
-        since=since,
-        until=until,
-        networks=each("address", filters.network),
-        sources=each("src", filters.network),
-        targets=each("dst", filters.network),
-        ports=each("port", filters.number, "a port", 0xFFFF),
-        labels=each("label", filters.choice, "a class", classes),
-        statuses=each("status", filters.choice, f"a status of {what}", _STATUSES[what]),
-        sensors=each("sensor", str),
-        incident_ids=each("incident", filters.number, "an incident's id", _LARGEST),
-    )
+def row_limit(given: int | None, form: Format) -> int | None:
+    usual = PAGE if form is Format.TABLE else 0
+    return min(usual if given is None else given, filters.LARGEST) or None
+
+
+def _wanted(db: "Connection", context: typer.Context) -> "Filter":
+    wanted = filters.read_filter(db, str(context.command.name), given_filters(context))
+    if not (what := context.params.get("suricata")):
+        return wanted
+    return replace(wanted, signed=filters.choice(what, "what Suricata did", ("alerted", "silent")) == "alerted")
+
+
+def _print_eve(
+    context: typer.Context, query: Callable[["Connection", "Filter", int | None], Iterator[dict[str, Any]]]
+) -> None:
+    from sensor.outputs.eve import event
+    from storage.notices import with_proofs
+
+    with open_store(load_settings(db=context.params["db"])) as store, store.read() as db:
+        rows = query(db, _wanted(db, context), row_limit(context.params["limit"], Format.JSON))
+        while some := list(islice(rows, 2000)):
+            print_json(map(event, with_proofs(db, some)))
 
 
 def _list(
@@ -161,10 +185,9 @@ def _list(
     columns: Sequence[listings.Column],
 ) -> None:
     what, given = str(context.command.name), context.params
-    usual = PAGE if form is Format.TABLE else 0
-    limit = min(usual if given["limit"] is None else given["limit"], _LARGEST) or None
+    limit = row_limit(given["limit"], form)
     with open_store(load_settings(db=given["db"])) as store, store.read() as db:
-        wanted = read_filter(db, what, given)
+        wanted = _wanted(db, context)
         if form is not Format.TABLE:
             print_rows(query(db, wanted, limit), names, form)
             return

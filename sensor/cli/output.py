@@ -1,7 +1,5 @@
 """Results on standard output, as a table, JSON lines or CSV. Remarks on standard error."""
 
-import csv
-import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -14,7 +12,8 @@ from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
-from sensor.text import iso_time, printable, spreadsheet_safe
+from sensor.exports import csv_lines, json_lines, to_json
+from sensor.text import printable
 
 Row = Mapping[str, Any]
 
@@ -33,19 +32,16 @@ class Format(StrEnum):
 def print_rows(rows: Iterable[Row], columns: Sequence[str], form: Format) -> None:
     """Print these columns of the rows. JSON and CSV stream."""
     if form is Format.JSON:
-        print_json({name: row[name] for name in columns} for row in rows)
+        sys.stdout.writelines(json_lines(rows, columns))
     elif form is Format.CSV:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows([_csv_cell(row[name]) for name in columns] for row in rows)
+        sys.stdout.writelines(csv_lines(rows, columns))
     else:
         print_whole(table(columns, ([row[name] for name in columns] for row in rows)))
 
 
 def print_json(objects: Iterable[Row]) -> None:
     """Print one JSON object a line."""
-    encode = json.JSONEncoder(default=iso_time).encode
-    sys.stdout.writelines(f"{encode(item)}\n" for item in objects)
+    sys.stdout.writelines(f"{to_json(item)}\n" for item in objects)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> Table:
@@ -116,9 +112,3 @@ def say(line: str = "", style: str = "") -> None:
 def remark(line: str, style: str = "") -> None:
     """Print one line on standard error."""
     stderr.print(cell(line, style), soft_wrap=True)
-
-
-def _csv_cell(value: object) -> object:
-    if isinstance(value, str):
-        return spreadsheet_safe(value)
-    return iso_time(value) if isinstance(value, datetime) else value
