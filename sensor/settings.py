@@ -85,7 +85,7 @@ class Settings(BaseSettings):
     @classmethod
     def _split_paths(cls, paths: object) -> object:
         return [path.strip() for path in paths.split(",")] if isinstance(paths, str) else paths
-    analyst: str = Field(default_factory=_login_name, pattern=ANALYST_NAME)
+    analyst: str = Field(default_factory=_login_name, pattern=re.compile(ANALYST_NAME + r"\Z"))
     console_host: str = Field("127.0.0.1", min_length=1)
     console_port: int = Field(8642, ge=0, le=0xFFFF)
     console_names: Annotated[tuple[str, ...], NoDecode] = ()
