@@ -25,6 +25,7 @@ def explain(db: Connection, flow_id: str) -> Row:
         "profile": spec.profile,
         "features": {name: _finite(value) for name, value in features.items()},
         "fixed": {axis.name: features[axis.name] for axis in threat.axes if not axis.moved},
+        "smoothed": [axis.name for axis in threat.moved],
         "ranges": [each._asdict() for each in threat.ranges(features, radius)] if radius else [],
         "factor": threat.factor(radius) if radius and threat.name == "wire" else None,
         "assumptions": threat.assumptions(certificate["alpha"]) if radius else [],

@@ -14,6 +14,7 @@ import typer
 
 from sensor.cli import (
     attack,
+    console,
     daemon,
     db,
     evaluation,
@@ -39,6 +40,7 @@ app.add_typer(ingest.app)
 app.add_typer(daemon.app)
 app.add_typer(lists.app)
 app.add_typer(show.app)
+app.add_typer(console.app)
 app.add_typer(triage.app)
 app.add_typer(mutes.app)
 app.add_typer(packets.app)
