@@ -19,6 +19,7 @@ from nfstream import NFStreamer
 for _ in NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0, n_meters=int(sys.argv[2])):
     pass
 """
+PROFILES = ("sensor", "cic2018", "rtiot2022")
 FILE_HEADER, RECORD = 24, 70
 SOURCE_ADDRESS, FLAGS = slice(42, 46), 63
 
@@ -48,7 +49,7 @@ def speed(packets: int = 3_000_000, flows: int = 100_000) -> None:
         meters = range(1, len(os.sched_getaffinity(0)) + 1)
         theirs, best = min((run(sys.executable, "-c", NFSTREAM, capture, str(n))[0], n) for n in meters)
         print(f"{packets:,} packets in {flows:,} flows. NFStream, best with {best} meters: {theirs:.2f} s")
-        for profile in ("sensor", "cic2018", "rtiot2022"):
+        for profile in PROFILES:
             extract(capture, profile)  # The first run ever compiles.
             ours = sorted(extract(capture, profile)[0] for _ in range(3))[1]
             print(f"{profile}: {ours:.2f} s, {theirs / ours:.1f}× as fast")
@@ -70,10 +71,11 @@ def memory(packets: int = 3_000_000, flows: int = 100_000) -> None:
                 records.tofile(file)
         print(f"{10 * packets:,} packets: {extract(capture)[1]:.0f} MB")
         seconds[:] = seconds.min()
+        records[:, 4:8].view("<u4")[:, 0] = np.arange(packets) * 1_000_000 // packets
         records[:, FLAGS] = 0x02
         records[:, SOURCE_ADDRESS] = np.random.default_rng(0).integers(256, size=(packets, 4))
         capture.write_bytes(header + records.tobytes())
-        for profile in ("sensor", "rtiot2022"):
+        for profile in PROFILES:
             print(f"{packets:,} spoofed SYNs in a second, {profile}: {extract(capture, profile)[1]:.0f} MB")
 
 

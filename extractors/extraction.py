@@ -19,7 +19,7 @@ from extractors.prefetch import one_ahead
 from extractors.table import tabulate
 
 ENGINES = ("native", "nfstream", "scapy")
-BATCH_FLOWS = 1 << 15
+BATCH_FLOWS = 1 << 14  # At most, in one batch.
 
 
 class Extraction:
@@ -80,13 +80,13 @@ class Extraction:
                 self._meter.feed(frames, index)
                 if self.on_progress:
                     self.on_progress(done + source.bytes_read)
-                if self._meter.backlog >= BATCH_FLOWS and len(flows := self._meter.harvest()):
-                    yield flows
+                if self._meter.backlog >= BATCH_FLOWS:
+                    yield from filter(len, self._meter.harvest().in_parts(BATCH_FLOWS))
             done += source.bytes_read
             self._report_on(source)
         self._meter.finish()
         if len(flows := self._meter.harvest()) or not self.report.flows:
-            yield flows
+            yield from flows.in_parts(BATCH_FLOWS)
 
     def _report_on(self, source: Input) -> None:
         source.frames += source.unread.total()

@@ -31,13 +31,16 @@ def write_table(batches: Iterable[pl.DataFrame], path: Path) -> None:
     if path == STANDARD_OUTPUT:
         _write(iter(batches), suffix, sys.stdout.buffer)
         return
+    if path.is_dir():
+        raise ExtractionError(f"{path} is a folder")
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
             _write(iter(batches), suffix, file)
         partial.replace(path)
-    except OSError as error:
-        raise ExtractionError(f"{path} cannot be written: {error.strerror or error}") from None
+    except (OSError, pl.exceptions.ComputeError) as error:
+        cause = getattr(error, "strerror", None) or str(error).splitlines()[0].rpartition(": ")[2]
+        raise ExtractionError(f"{path} cannot be written: {cause}") from None
     finally:
         if partial.exists():
             partial.unlink()
@@ -73,6 +76,6 @@ def _write_parquet(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
         except Exception as error:  # Polars would wrap it in an error of its own.
             failures.append(error)
 
-    register_io_source(source, schema=first.schema).sink_parquet(file, row_group_size=1 << 16)
+    register_io_source(source, schema=first.schema).sink_parquet(file, row_group_size=1 << 15)
     if failures:
         raise failures[0]

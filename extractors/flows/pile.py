@@ -6,24 +6,35 @@ from extractors.words import Records
 
 
 class Pile:
-    """It keeps them as raw bytes: NumPy would copy and join records field by field."""
+    """It moves them as raw bytes: NumPy would copy records field by field."""
 
     def __init__(self, dtype: np.dtype[np.void]) -> None:
-        self._dtype = dtype
-        self._content = bytearray()
+        self._room = np.empty(0, dtype)
+        self._count = 0
 
     def __len__(self) -> int:
-        return len(self._content) // self._dtype.itemsize
+        return self._count
+
+    def extend(self, count: int) -> Records:
+        """Return room for more records, which the caller must fill."""
+        if self._count + count > len(self._room):
+            held = self.take()
+            self._room = np.empty(2 * len(held) + count, held.dtype)
+            self.add(held)
+        self._count += count
+        return self._room[self._count - count : self._count]
 
     def add(self, records: Records) -> None:
-        self._content += records.view(np.uint8).data
+        self.extend(len(records)).view(np.uint8)[:] = records.view(np.uint8)
 
     def peek(self) -> Records:
-        return np.frombuffer(bytes(self._content), self._dtype)
+        return self._room[: self._count]
 
     def replace(self, records: Records) -> None:
-        self._content = bytearray(records.view(np.uint8).data)
+        """Hold these records instead, without copying them."""
+        self._room, self._count = records, len(records)
 
     def take(self) -> Records:
-        content, self._content = self._content, bytearray()
-        return np.frombuffer(content, self._dtype)
+        held = self.peek()
+        self.replace(np.empty(0, held.dtype))
+        return held

@@ -84,7 +84,7 @@ def reconsider_direction(flow: Record, packet: Record, sender: int) -> None:
 def set_expiry(flow: Record, clock: int, rules: int) -> None:
     """Say when and why the flow will end if no packet follows."""
     if rules == CIC:  # It has no timer. The slack leaves the decision to the packets' own times.
-        flow.expires_at, flow.end = flow.begun_at + 2 * _MAX_AGE, MAX_AGE
+        flow.expires_at, flow.end = flow.begun_at + _MAX_AGE + _IDLE_OTHER, MAX_AGE
         return
     if flow.end == CLOSED and flow.expires_at:
         return

@@ -59,10 +59,9 @@ class Statistics:
         self._tallies.replace(arrays[1])
 
     def follow(self, packets: Records, tracked: Tracked) -> None:
-        ended = np.empty(len(tracked.ended), TALLY)
+        ended = self._tallies.extend(len(tracked.ended))
         _follow(self.state[0], packets, tracked.bookings, tracked.departures, self._as_zeek, ended)
         self._ended.add(tracked.ended)
-        self._tallies.add(ended)
 
     def take(self, _until: int | None) -> Flows:
         return Flows(self._ended.take(), self._tallies.take())

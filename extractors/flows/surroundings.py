@@ -55,7 +55,7 @@ class Surroundings:
         ended = self._ended.take()
         unready = np.flatnonzero(ended["serial"] >= self._closed)
         ready, waiting = np.split(ended, [unready[0] if len(unready) else len(ended)])
-        self._ended.add(waiting)
+        self._ended.replace(waiting)
         self.backlog = 0
         places = np.searchsorted(serials, ready["serial"])
         self._serials, self._rows = np.delete(serials, places), np.delete(rows, places, axis=0)

@@ -37,7 +37,7 @@ from extractors.packets.packet import ACK, FIN, RST, SYN, TCP
 from extractors.profiles.rules import CIC, SENSOR, Rules
 from extractors.words import Records
 
-CAPACITY = 1 << 18
+CAPACITY = 200_000
 _PERIOD = OPENING_S * SECOND
 _MOST_DISORDER = 5 * SECOND  # A longer step back is a jump of the clock.
 _AFTER_A_JUMP = 3600 * SECOND  # The tracker's own clock leaps ahead, past every window.
@@ -233,7 +233,7 @@ def _visit(table: Table, forced: int, rules: int, index: int, out: Tracked) -> N
     totals.queue_head += 1
     totals.next_visit = table.flows[table.queue[totals.queue_head % len(table.queue)]]["visit_at"]
     flow: Record = table.flows[slot]
-    if not flow.opened:
+    if rules == SENSOR and not flow.opened:
         flow.opened = True
         for end in range(2):
             flow.opening_bytes[end], flow.opening_outcome[end] = flow.bytes[end], flow.outcome[end]

@@ -1,5 +1,6 @@
 """A batch of ended flows, as a feature's formula sees it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,11 @@ class Flows:
 
     def __getitem__(self, name: str) -> Column:
         return self.records[name]
+
+    def in_parts(self, most: int) -> Iterator["Flows"]:
+        """At least one part, even of no flows."""
+        for start in range(0, len(self) or 1, most):
+            yield Flows(self.records[start : start + most], self.details[start : start + most])
 
     def fwd(self, name: str) -> Column:
         """A field's value for the initiator."""
