@@ -23,7 +23,7 @@ from sensor.cli.lists import PAGE
 from sensor.cli.output import print_whole, remark, table
 from sensor.intake import Intake
 from sensor.models import ChosenModel, adopt
-from sensor.settings import Settings
+from sensor.settings import load_settings
 from storage import counters, details, queries, queue, schema
 from storage.store import Store
 
@@ -131,7 +131,7 @@ def compare(small: Store, large: Store, chosen: ChosenModel) -> list[list[object
 
 def main(small: int = 100_000, large: int = 10_000_000) -> None:
     """The large stores take about 7 GB each, one after the other."""
-    chosen = ChosenModel.of(Settings())
+    chosen = ChosenModel.of(load_settings())
     for name in ("SQLite", "PostgreSQL"):
         with ExitStack() as stack:
             if name == "SQLite":
