@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+FILE_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65_535, 1)
+
 _START_US = 1_772_366_400_000_000
 _FLOWS_A_SECOND = 200
 _FEWEST_PACKETS = 6
-_SYN, _SYN_ACK, _ACK, _DATA, _FIN_ACK = 0x02, 0x12, 0x10, 0x18, 0x11
+_SYN, _SYN_ACK, _ACK, _DATA, _FIN_ACK, _RESET = 0x02, 0x12, 0x10, 0x18, 0x11, 0x14
 _HEADERS = 54
 _RECORD = np.dtype(
     [
@@ -24,6 +26,15 @@ _RECORD = np.dtype(
 
 def write_capture(path: Path, packets: int, flows: int, seed: int = 0) -> None:
     """Write a pcap in which 2,000 clients talk to 200 servers."""
+    with path.open("wb") as file:
+        file.write(FILE_HEADER)
+        conversations(packets, flows, seed).tofile(file)
+
+
+def conversations(
+    packets: int, flows: int, seed: int = 0, start_us: int = _START_US, flows_a_second: int = _FLOWS_A_SECOND
+) -> np.ndarray:
+    """The records of such a capture, in time order."""
     random = np.random.default_rng(seed)
     weights = random.lognormal(0, 1, flows)
     counts = _FEWEST_PACKETS + random.multinomial(packets - _FEWEST_PACKETS * flows, weights / weights.sum())
@@ -41,7 +52,7 @@ def write_capture(path: Path, packets: int, flows: int, seed: int = 0) -> None:
         return np.asarray(total - total[first])
 
     gaps = random.exponential(random.lognormal(9.5, 1, flows)[flow]).astype(np.int64) + 1
-    times = _START_US + flow * 1_000_000 // _FLOWS_A_SECOND + before(gaps)
+    times = start_us + flow * 1_000_000 // flows_a_second + before(gaps)
     used = payload + (flags & 0x03 > 0)
     server = random.integers(200, size=flows)
     ends = {
@@ -60,6 +71,21 @@ def write_capture(path: Path, packets: int, flows: int, seed: int = 0) -> None:
     fixed = {"captured": _HEADERS, "ethertype": 0x0800, "version": 0x4500, "ttl": 64, "protocol": 6}
     for name, value in (fixed | {"offset": 0x50, "window": 64_240}).items():
         records[name] = value
-    with path.open("wb") as file:
-        file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65_535, 1))
-        records[times.argsort(kind="stable")].tofile(file)
+    return records[times.argsort(kind="stable")]
+
+
+def scan(source: int, ports: int, start_us: int) -> np.ndarray:
+    """The records of a connect scan of one server, whose ports are all closed."""
+    records = np.repeat(conversations(_FEWEST_PACKETS, 1)[:1], 2 * ports)
+    tries, refusals, target = records[::2], records[1::2], records["dst"][0]
+    tries["src"], refusals["src"], refusals["dst"] = source, target, source
+    tries["src_port"] = refusals["dst_port"] = 40_000 + np.arange(ports)
+    tries["dst_port"] = refusals["src_port"] = 1 + np.arange(ports)
+    refusals["flags"], refusals["ack"] = _RESET, 1
+    records["seconds"], records["microseconds"] = np.divmod(start_us + 500 * np.arange(2 * ports), 1_000_000)
+    return records
+
+
+def times_of(records: np.ndarray) -> np.ndarray:
+    """Each record's time in microseconds."""
+    return np.asarray(records["seconds"].astype(np.int64) * 1_000_000 + records["microseconds"])

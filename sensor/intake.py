@@ -10,7 +10,7 @@ from certifier.folder import NORMAL
 from sensor.filing import file_alerts
 from sensor.settings import Settings
 from sensor.severity import direction
-from storage import events, flows
+from storage import events, flows, matching, retention
 from storage.flow_ids import FlowIds
 from storage.flows import PackedFlows
 from storage.store import Store
@@ -25,7 +25,8 @@ _SEEN_BY_NDPI = ("application", "server_name")
 class Intake:
     """Takes one stream's batches, in order. A flow that is already stored is passed over.
 
-    A batch has an extraction's columns and `capture_id`. The model must have been adopted by the store.
+    A batch has an extraction's columns and `capture_id`, and a daemon's also `collected_at`. The model
+    must have been adopted by the store.
     """
 
     def __init__(self, store: Store, model: "Model", settings: Settings) -> None:
@@ -49,7 +50,11 @@ class Intake:
             return []
         batch = batch.with_columns(self._flow_ids(batch))
         with self._store.read() as db:
-            batch = flows.unseen(db, batch)
+            unseen = flows.unseen(db, batch)
+        if len(unseen) < len(batch) and "collected_at" not in batch.columns:
+            with self._store.write() as db:
+                retention.keep(db, batch["flow_id"].to_list())
+        batch = unseen
         if batch.is_empty():
             return []
         batch = flows.with_address_keys(batch).with_columns(
@@ -72,6 +77,7 @@ class Intake:
             events.add_for_flows(
                 db, "ndpi", new.filter(pl.any_horizontal(pl.col(_SEEN_BY_NDPI).is_not_null()))
             )
+        matching.link_flows(db, self._settings.sensor, new)
         suspects = new.filter(pl.col("predicted") != NORMAL)["flow_id"]
         file_alerts(db, suspects.to_list())
         return len(new)

@@ -1,6 +1,9 @@
 """Keeps text from the wire, or from a user, as text wherever it is shown."""
 
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def printable(text: str) -> str:
@@ -19,6 +22,12 @@ def spreadsheet_safe(text: str) -> str:
 def iso_time(time: datetime) -> str:
     """Write a time as RFC 3339 in UTC, always with microseconds."""
     return time.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def length(text: str) -> timedelta | None:
+    """A length of time such as 90m, if that is what the text is."""
+    spelled = re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?([smhdw])", text.strip())
+    return timedelta(**{_UNITS[spelled[2]]: float(spelled[1])}) if spelled else None
 
 
 def counted(number: int, noun: str) -> str:

@@ -21,6 +21,7 @@ from sqlalchemy import (
 
 from storage import schema, views
 from storage.addresses import key_range
+from storage.comparison import signed, unsigned
 
 Row = dict[str, Any]
 Query = Select[*tuple[Any, ...]]
@@ -30,7 +31,7 @@ SEVERITIES = ("critical", "high", "medium", "low")
 INCIDENT_STATUSES = ("certified", "weak", "pending")
 _RARE = 200
 _KEYS = ("src_key", "dst_key")
-_SEEN_BY_OTHERS = ("application", "server_name")
+_SEEN_BY_OTHERS = ("application", "server_name", "signature", "uid")
 FLOW_COLUMNS = [*(each.name for each in views.verdicts.c if each.name not in _KEYS), *_SEEN_BY_OTHERS]
 ALERT_COLUMNS = [
     *(each.name for each in views.uncertified_alerts.c if each.name not in _KEYS),
@@ -57,6 +58,7 @@ class Filter:
     severities: Sequence[str] = ()
     triage: Sequence[str] = ()
     muted: bool | None = None
+    signed: bool | None = None  # Whether Suricata alerted on a flow, in the period that its logs cover.
 
 
 def flows(db: Connection, wanted: Filter, limit: int | None = None) -> Iterator[Row]:
@@ -113,6 +115,8 @@ def _flow_query(view: FromClause, wanted: Filter) -> Query:
         query = query.where(view.c.first_seen >= wanted.since)
     if wanted.until:
         query = query.where(view.c.first_seen < wanted.until)
+    if wanted.signed is not None:
+        query = query.where(signed(view) if wanted.signed else unsigned(view))
     return query.order_by(view.c.first_seen.desc(), view.c.flow_id.desc())
 
 

@@ -61,6 +61,13 @@ def _endpoints() -> list[Column[Any]]:
     )
 
 
+def _collected(table: str) -> tuple[Column[Any], Index]:
+    """When a daemon stored the row, in Unix seconds. Retention removes only rows that have it."""
+    has_it = column("collected_at").is_not(None)
+    index = Index(f"{table}_collected", "collected_at", sqlite_where=has_it, postgresql_where=has_it)
+    return Column("collected_at", BigInteger), index
+
+
 metadata = MetaData()
 
 counters = Table("counters", metadata, Column("name", Text, primary_key=True), *_required(value=BigInteger))
@@ -78,6 +85,7 @@ captures = Table(
     Column("capture_id", Integer, primary_key=True),
     *_required(sensor=Text, profile=Text, path=Text),
     *_optional(sha256=Text, packets=BigInteger, first_seen=Time, last_seen=Time, finished_at=Time),
+    *_optional(collected_at=BigInteger),
     UniqueConstraint("sha256", "sensor", "profile", name="captures_once"),
 )
 
@@ -94,6 +102,7 @@ flows = Table(
     *_optional(fwd_packets=BigInteger, bwd_packets=BigInteger, fwd_bytes=BigInteger, bwd_bytes=BigInteger),
     *_required(answered=Boolean, model_id=Key, predicted=Text, layout_id=Integer, features=LargeBinary),
     Index("flows_by_time", "first_seen"),
+    *_collected("flows"),
 )
 
 certificates = Table(
@@ -214,7 +223,8 @@ events = Table(
     *_required(sensor=Text, source=Text, first_seen=Time, last_seen=Time),
     *_endpoints(),
     *_optional(application=Text, server_name=Text, signature=Text, signature_id=BigInteger, uid=Text),
-    Index("events_by_time", "first_seen"),
+    Index("events_by_time", "last_seen"),
+    *_collected("events"),
 )
 
 event_links = Table(
@@ -222,4 +232,25 @@ event_links = Table(
     metadata,
     Column("flow_id", Key, primary_key=True),
     Column("event_id", Key, primary_key=True),
+    Index("links_by_event", "event_id"),
+)
+
+# Where a sensor's daemon stands in its inputs and outputs.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("sensor", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    *_required(value=LargeBinary),
+)
+
+# What an output has said of an incident: all that was proved until `told_until`. The other times are seconds.
+notices = Table(
+    "notices",
+    metadata,
+    Column("incident_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("output", Text, primary_key=True),
+    *_required(sensor=Text, told_until=Time, sent=Integer, certified=Boolean, failures=Integer),
+    *_optional(sent_at=Double, due_at=Double),
+    Index("notices_in_order", "due_at"),
 )

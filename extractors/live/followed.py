@@ -48,7 +48,7 @@ class Followed:
         return bool(self._sightings or len(self.head.records))
 
     def saw(self, path: str, size: int, inode: int, now: float) -> None:
-        """Take note of where the capture is. Another file may hold it now: a newer copy, or a compressed one."""
+        """Take note of where the capture is. Another file may hold it now: a newer or a compressed copy."""
         if path != self.place.path or inode != (self._inode or inode):
             self.close()
             self.place.path, self.place.read_size = path, 0

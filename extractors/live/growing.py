@@ -42,7 +42,7 @@ class GrowingCapture:
         if self._batches is None:
             if min(limit, self.size()) < _SMALLEST:
                 return _NONE
-            self._batches = self._parser.stream(decompressed(self._chunks()))
+            self._batches = self._parser.stream(decompressed(self._chunks()), least=0)
         try:
             for frames in self._batches:
                 if len(frames.records) or self._dry:

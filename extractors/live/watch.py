@@ -5,6 +5,7 @@ the journal since then lead to exactly the same flows again.
 """
 
 import json
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -31,10 +32,12 @@ class Step(NamedTuple):
 class Watch:
     """Frames are held for `wait` seconds, in which other files may get earlier ones.
 
-    `number` gives a capture the number that its flows carry as their `input`.
+    `number` gives a capture, from its key and its place, the number that its flows carry as their `input`.
     """
 
-    def __init__(self, path: Path, meter: FlowMeter, wait: float, number: Callable[[Place], int]) -> None:
+    def __init__(
+        self, path: Path, meter: FlowMeter, wait: float, number: Callable[[str, Place], int]
+    ) -> None:
         self.folder = Folder(path)
         self.journal: list[Step] = []
         self.clock_us = 0  # The time of the latest frame.
@@ -61,16 +64,21 @@ class Watch:
             self._apply(Step(_counts(heads, horizon)))
         return True
 
+    def hurry(self) -> bool:
+        """Feed the next frames without their wait, and say whether there were any."""
+        return bool(self._heads()[0]) and self.step(math.inf)
+
     def places(self) -> bytes:
         """With the meter's checkpoint, all that `resume` needs besides the journal from here on."""
         places = {key: asdict(each.place) for key, each in self.folder.captures.items()}
         return json.dumps({"clock_us": self.clock_us, "places": places}).encode()
 
-    def resume(self, places: bytes, journal: Iterable[Step], now: float) -> None:
+    def resume(self, places: bytes | None, journal: Iterable[Step], now: float) -> None:
         """Go back to a checkpoint and take the same steps again. Their flows are dropped: they are stored."""
-        saved = json.loads(places)
-        self.folder = Folder(self.folder.path, {key: Place(**each) for key, each in saved["places"].items()})
-        self.clock_us = saved["clock_us"]
+        if places:
+            saved = json.loads(places)
+            self.folder = Folder(self.folder.path, {key: Place(**at) for key, at in saved["places"].items()})
+            self.clock_us = saved["clock_us"]
         self.scan(now)
         for step in journal:
             self._apply(step)
@@ -118,7 +126,7 @@ class Watch:
 
     def _apply(self, step: Step) -> None:
         known = self.folder.captures
-        numbers = {key: self._number(known[key].place) for key in step.frames if key in known}
+        numbers = {key: self._number(key, known[key].place) for key in step.frames if key in known}
         parts: list[tuple[Followed, Frames]] = []
         for key in numbers:
             capture, left = known[key], step.frames[key]

@@ -52,7 +52,12 @@ _FLOW = (
     Column("status", lambda row: row.get("reason") or row["status"]),
     Column("radius", radius, 5, right=True),
 )
-_SEEN_BY_OTHERS = (_field("application", 3), _field("server_name", 3, "server name"), _field("uid", 3, "Zeek uid"), _field("signature", 2, "Suricata signature"))
+_SEEN_BY_OTHERS = (
+    _field("application", 3),
+    _field("server_name", 3, "server name"),
+    _field("uid", 3, "Zeek uid"),
+    _field("signature", 2, "Suricata signature"),
+)
 FLOWS = (
     *_FLOW,
     Column("packets", lambda row: _both_ways(row, "packets"), 7, right=True),

@@ -1,7 +1,6 @@
 """`alerts`, `incidents` and `flows`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from itertools import islice
@@ -94,7 +93,9 @@ def incidents(
 def alerts(
     context: typer.Context,
     db: DbOption = None,
-    form: Annotated[AlertFormat, Option("--format", help="json and eve are one object a line.")] = AlertFormat.TABLE,
+    form: Annotated[
+        AlertFormat, Option("--format", help="json and eve are one object a line.")
+    ] = AlertFormat.TABLE,
     limit: Limit = None,
     certified: Annotated[
         bool | None, Option("--certified/--uncertified", help="Only one kind.", show_default=False)
@@ -159,10 +160,7 @@ def row_limit(given: int | None, form: Format) -> int | None:
 
 
 def _wanted(db: "Connection", context: typer.Context) -> "Filter":
-    wanted = filters.read_filter(db, str(context.command.name), given_filters(context))
-    if not (what := context.params.get("suricata")):
-        return wanted
-    return replace(wanted, signed=filters.choice(what, "what Suricata did", ("alerted", "silent")) == "alerted")
+    return filters.read_filter(db, str(context.command.name), given_filters(context))
 
 
 def _print_eve(

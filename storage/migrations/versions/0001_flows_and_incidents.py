@@ -45,6 +45,7 @@ CREATE TABLE models (
 CREATE TABLE captures (
     capture_id {serial} NOT NULL PRIMARY KEY, sensor TEXT NOT NULL, profile TEXT NOT NULL,
     path TEXT NOT NULL, sha256 TEXT, packets BIGINT, first_seen {time}, last_seen {time}, finished_at {time},
+    collected_at BIGINT,
     CONSTRAINT captures_once UNIQUE (sha256, sensor, profile)
 );
 
@@ -57,9 +58,10 @@ CREATE TABLE flows (
     src_key {key}, dst_key {key}, direction TEXT,
     fwd_packets BIGINT, bwd_packets BIGINT, fwd_bytes BIGINT, bwd_bytes BIGINT,
     answered BOOLEAN NOT NULL, model_id {key} NOT NULL, predicted TEXT NOT NULL,
-    layout_id INTEGER NOT NULL, features {bytes} NOT NULL
+    layout_id INTEGER NOT NULL, features {bytes} NOT NULL, collected_at BIGINT
 );
 CREATE INDEX flows_by_time ON flows (first_seen);
+CREATE INDEX flows_collected ON flows (collected_at) WHERE collected_at IS NOT NULL;
 
 CREATE TABLE certificates (
     flow_id {key} NOT NULL, model_id {key} NOT NULL, label TEXT, status TEXT NOT NULL,
@@ -138,13 +140,26 @@ CREATE TABLE events (
     event_id {key} NOT NULL PRIMARY KEY, sensor TEXT NOT NULL, source TEXT NOT NULL,
     first_seen {time} NOT NULL, last_seen {time} NOT NULL,
     community_id TEXT, src_ip TEXT, src_port INTEGER, dst_ip TEXT, dst_port INTEGER, protocol INTEGER,
-    application TEXT, server_name TEXT, signature TEXT, signature_id BIGINT, uid TEXT
+    application TEXT, server_name TEXT, signature TEXT, signature_id BIGINT, uid TEXT, collected_at BIGINT
 );
-CREATE INDEX events_by_time ON events (first_seen);
+CREATE INDEX events_by_time ON events (last_seen);
+CREATE INDEX events_collected ON events (collected_at) WHERE collected_at IS NOT NULL;
 
 CREATE TABLE event_links (
     flow_id {key} NOT NULL, event_id {key} NOT NULL, PRIMARY KEY (flow_id, event_id)
-) {compact}
+) {compact};
+CREATE INDEX links_by_event ON event_links (event_id);
+
+CREATE TABLE checkpoints (
+    sensor TEXT NOT NULL, name TEXT NOT NULL, value {bytes} NOT NULL, PRIMARY KEY (sensor, name)
+);
+
+CREATE TABLE notices (
+    incident_id BIGINT NOT NULL, output TEXT NOT NULL, sensor TEXT NOT NULL, told_until {time} NOT NULL,
+    sent INTEGER NOT NULL, certified BOOLEAN NOT NULL, failures INTEGER NOT NULL, sent_at {real}, due_at {real},
+    PRIMARY KEY (incident_id, output)
+) {compact};
+CREATE INDEX notices_in_order ON notices (due_at)
 """
 
 # The queue is probed by a scalar subquery: for EXISTS, PostgreSQL would hash the whole table.

@@ -1,0 +1,1 @@
+"""`flowcert run`: collects flows, has them certified, tells of incidents, and keeps the store in bounds."""

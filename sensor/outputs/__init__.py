@@ -1,0 +1,1 @@
+"""Tells other systems of incidents: as EVE JSON, and through a webhook."""

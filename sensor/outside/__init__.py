@@ -1,0 +1,1 @@
+"""What Suricata and Zeek saw, joined to the flows."""

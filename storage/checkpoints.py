@@ -1,0 +1,31 @@
+"""Where each sensor's daemon stands in its inputs and outputs. It commits with what it describes."""
+
+import json
+from typing import Any
+
+from sqlalchemy import Connection, insert, select, update
+
+from storage.schema import checkpoints
+
+
+def load(db: Connection, sensor: str, name: str) -> bytes | None:
+    value: bytes | None = db.scalar(select(checkpoints.c.value).filter_by(sensor=sensor, name=name))
+    return value
+
+
+def save(db: Connection, sensor: str, name: str, value: bytes) -> None:
+    if not db.execute(update(checkpoints).filter_by(sensor=sensor, name=name).values(value=value)).rowcount:
+        db.execute(insert(checkpoints).values(sensor=sensor, name=name, value=value))
+
+
+def load_json(db: Connection, sensor: str, name: str) -> Any:
+    return json.loads(load(db, sensor, name) or b"null")
+
+
+def save_json(db: Connection, sensor: str, name: str, value: object) -> None:
+    save(db, sensor, name, json.dumps(value).encode())
+
+
+def of_every_sensor(db: Connection, name: str) -> dict[str, Any]:
+    query = select(checkpoints.c.sensor, checkpoints.c.value).filter_by(name=name).order_by("sensor")
+    return {sensor: json.loads(value) for sensor, value in db.execute(query)}
