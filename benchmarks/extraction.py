@@ -47,8 +47,8 @@ def speed(packets: int = 3_000_000, flows: int = 100_000) -> None:
         capture = Path(folder, "traffic.pcap")
         write_capture(capture, packets, flows)
         meters = range(1, len(os.sched_getaffinity(0)) + 1)
-        theirs, best = min((run(sys.executable, "-c", NFSTREAM, capture, str(n))[0], n) for n in meters)
-        print(f"{packets:,} packets in {flows:,} flows. NFStream, best with {best} meters: {theirs:.2f} s")
+        theirs = min(run(sys.executable, "-c", NFSTREAM, capture, str(n))[0] for n in meters)
+        print(f"{packets:,} packets in {flows:,} flows. NFStream at its best: {theirs:.2f} s")
         for profile in PROFILES:
             extract(capture, profile)  # The first run ever compiles.
             ours = sorted(extract(capture, profile)[0] for _ in range(3))[1]

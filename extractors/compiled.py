@@ -37,7 +37,7 @@ def inner(function: Function) -> Function:
     return _compile(function, no_cpython_wrapper=True, forceinline=True)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, **options: Any) -> Function:
     compiled: Any = numba.njit(**(_OPTIONS | options))(function)
     # Otherwise a function is compiled once more for each constant that it is called with.
     resolve, plain = compiled.get_call_template, cast(Any, numba.types.unliteral)

@@ -96,5 +96,4 @@ class Extraction:
             self.report.problems.append(
                 f"{source.name} {source.problem}. The whole frames before that are kept."
             )
-        if source.remark:
-            self.report.problems.append(f"{source.name} {source.remark}.")
+        self.report.problems += [f"{source.name} {remark}." for remark in source.remarks]

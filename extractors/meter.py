@@ -78,7 +78,8 @@ class FlowMeter:
         if self.profile.rules is Rules.CIC:
             kept = flows["packets"].sum(axis=1) > 1
             self.report.lone_packets += len(flows) - int(kept.sum())
-            flows = Flows(np.compress(kept, flows.records), np.compress(kept, flows.details))
+            if not kept.all():
+                flows = Flows(np.compress(kept, flows.records), np.compress(kept, flows.details))
         self._update_report(flows)
         return flows
 

@@ -10,6 +10,7 @@ from extractors.captures.inputs import Input
 from extractors.engines.native import read
 from extractors.packets.belonging import KEY, identify
 from extractors.packets.fragments import PATIENCE_US
+from extractors.packets.packet import ICMP, ICMP6
 
 _MOST_DISORDER_US = 5_000_000
 _FOUND = ("number", "time_us", "captured", "wire_length", "link_type", "flow", "reply")
@@ -27,12 +28,14 @@ class Selection:
             *_halves(flows, "dst"),
             first_us=first,
             last_us=last + 999 * is_coarse.cast(pl.Int64),
+            one_way=False,
             reply=False,
         )
         names = [name[4:] for name in KEY if name.startswith("src_")]
         mirror = {f"{a}_{name}": f"{b}_{name}" for a, b in (("src", "dst"), ("dst", "src")) for name in names}
-        backward = forward.rename(mirror).with_columns(reply=True)
-        self._ways = pl.concat([backward, forward], how="diagonal").sort("first_us", maintain_order=True)
+        messages = forward.filter(pl.col("protocol").is_in([ICMP, ICMP6])).with_columns(one_way=True)
+        ways = pl.concat([forward.rename(mirror).with_columns(reply=True), forward, messages], how="diagonal")
+        self._ways = ways.sort("first_us", maintain_order=True)
         self._since, self._until = forward.select(pl.min("first_us"), pl.max("last_us")).row(0)
 
     def find(self, path: Path) -> pl.DataFrame:
@@ -59,7 +62,7 @@ class Selection:
         """A frame is tried on the last flow that had begun by its time, or by the clock if it came late."""
         ways = self._ways.join(rows, on=KEY, how="semi", maintain_order="left")
         rows = rows.join(ways, on=KEY, how="semi")
-        fits = (pl.col("booked_us") <= pl.col("last_us")) & ~(pl.col("one_way") & pl.col("reply"))
+        fits = pl.col("booked_us") <= pl.col("last_us")
         tries = (
             rows.sort(time).join_asof(ways, left_on=time, right_on="first_us", by=KEY, check_sortedness=False)
             for time in ("booked_us", "clock")
@@ -73,7 +76,7 @@ def _as_their_datagrams(fragments: pl.DataFrame) -> pl.DataFrame:
     is_new = (pl.col("datagram").diff() != 0) | (pl.col("time_us").diff() > PATIENCE_US)
     datagram = is_new.fill_null(True).cum_sum()
     pieces = pieces.with_columns(datagram=datagram.cast(pl.Int64))
-    heads = pl.col(*KEY, "one_way").sort_by("head").last().over("datagram")
+    heads = pl.col(KEY).sort_by("head").last().over("datagram")
     # A whole datagram is booked at its last piece, and a stray one at its first.
     return pieces.with_columns(
         heads, clock=pl.max("clock").over("datagram"), booked_us=pl.min("time_us").over("datagram")

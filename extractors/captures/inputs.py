@@ -33,7 +33,7 @@ class Input:
     first_seen: datetime | None = None
     last_seen: datetime | None = None
     problem: str | None = None  # Why it could not be read to its end.
-    remark: str | None = None
+    remarks: list[str] = field(default_factory=list)
     unread: Counter[str] = field(default_factory=Counter)  # Frames that the engine kept back, by reason.
     _streamed: "hashlib._Hash" = field(default_factory=hashlib.sha256, repr=False, compare=False)
 

@@ -83,7 +83,7 @@ def _survey(path: Path, source: Input) -> tuple[int, str]:
     """Return how many frames hold IP, and their link types. Note in `source` what NFStream would hide."""
     plain, decoder = Input(path), Decoder(Rules.SENSOR)
     link_types: set[int] = set()
-    latest = 0
+    latest, steps_back = 0, False
     for frames in native.read(plain):
         plain.count(frames)
         decoder.decode(frames)
@@ -91,7 +91,15 @@ def _survey(path: Path, source: Input) -> tuple[int, str]:
         times = np.append(latest, frames.records["time_us"])
         latest = times.max()
         if (np.maximum.accumulate(times) - times).max() > _STEP_BACK_US:
-            source.remark = "has a clock that steps back, and NFStream holds time still until it catches up"
+            steps_back = True
+    if steps_back:
+        source.remarks.append(
+            "has a clock that steps back, and NFStream holds time still until it catches up"
+        )
+    if decoder.state.totals["trimmed"][0]:
+        source.remarks.append(
+            "has PPPoE lengths that NFStream cannot read, so some padding counts as payload"
+        )
     source.problem = source.problem or plain.problem
     names = " and ".join(map(str, sorted(link_types)))
     if len(link_types) > 1:

@@ -4,6 +4,8 @@ import numpy as np
 
 from extractors.words import Records
 
+_SPARE = 1 << 15  # Room costs nothing until it is written to, but growing does.
+
 
 class Pile:
     """It moves them as raw bytes: NumPy would copy records field by field."""
@@ -19,7 +21,7 @@ class Pile:
         """Return room for more records, which the caller must fill."""
         if self._count + count > len(self._room):
             held = self.take()
-            self._room = np.empty(2 * len(held) + count, held.dtype)
+            self._room = np.empty(2 * len(held) + count + _SPARE, held.dtype)
             self.add(held)
         self._count += count
         return self._room[self._count - count : self._count]

@@ -11,12 +11,12 @@ from extractors.packets.links import innermost, ip_in_frame
 from extractors.packets.packet import PACKET
 from extractors.words import Bytes, Records, mix
 
-KEY = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port", "protocol")
+KEY = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port", "protocol", "one_way")
 _UNREAD, _WHOLE = -1, 0
 
 
 def identify(frames: Frames, first_number: int) -> pl.DataFrame:
-    """A row for each frame with an IP packet: its `number`, the fields of its record, `KEY` and `one_way`.
+    """A row for each frame with an IP packet: its `number`, the fields of its record, and `KEY`.
 
     The fragments of one `datagram` share that number, which is otherwise null. Only its `head` has ports.
     """
@@ -29,7 +29,7 @@ def identify(frames: Frames, first_number: int) -> pl.DataFrame:
                 name: frames.records[name].copy()
                 for name in ("time_us", "captured", "wire_length", "link_type")
             },
-            **{name: packets[name].astype(np.int64) for name in KEY},
+            **{name: packets[name].astype(np.int64) for name in KEY[:-1]},
             "one_way": packets["one_way"].copy(),
             "head": packets["fragment_offset"] == 0,
             "datagram": datagrams,

@@ -32,7 +32,9 @@ from extractors.packets.packet import (
 from extractors.profiles.rules import CIC, SENSOR, ZEEK, Rules
 from extractors.words import Bytes, Records
 
-_TOTALS = np.dtype([(name, "i8") for name in ("written", "mirroring", "datagrams_begun", "datagrams_ended")])
+_TOTALS = np.dtype(
+    [(name, "i8") for name in ("written", "trimmed", "mirroring", "datagrams_begun", "datagrams_ended")]
+)
 
 
 class State(NamedTuple):
@@ -88,7 +90,7 @@ def _decode(data: Bytes, frames: Records, until_us: int, rules: int, state: Stat
         if at >= 0:
             at = read_ip(data, at, end, frame.start + max(frame.wire_length, frame.captured), packet)
         if at >= 0:
-            trim_to_pppoe(data, frame.start, start, at, packet)
+            totals.trimmed += trim_to_pppoe(data, frame.start, start, at, packet)
             at = innermost(data, at, end, True, packet)
         if at >= 0 and len(state.sightings) and is_copy(data, at, end, packet, state.sightings, totals):
             at = COPY

@@ -45,10 +45,12 @@ def ip_in_frame(data: Bytes, at: int, end: int, link_type: int) -> int:
 
 
 @inner
-def trim_to_pppoe(data: Bytes, frame_start: int, ip_start: int, body: int, packet: Record) -> None:
+def trim_to_pppoe(data: Bytes, frame_start: int, ip_start: int, body: int, packet: Record) -> bool:
     """Some routers count Ethernet padding into the IP length. The PPPoE length before it is right."""
+    claimed = packet.length
     if ip_start - 10 >= frame_start and be32(data, ip_start - 10) == _PPPOE << 16 | 0x1100:
-        packet.length = min(packet.length, max(be16(data, ip_start - 4) - 2 - (body - ip_start), 0))
+        packet.length = min(claimed, max(be16(data, ip_start - 4) - 2 - (body - ip_start), 0))
+    return bool(packet.length < claimed)
 
 
 @inner

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -39,7 +40,9 @@ def extract(
     ] = False,
 ) -> None:
     """Write a table of the flows in captures, with their features."""
-    gc.disable()  # What the imports make lasts to the end. Searching it for garbage takes a fifth of a run.
+    # Starting is half of most runs: no idle BLAS threads, and no search for garbage among the imports.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
     from extractors.extraction import Extraction
     from extractors.layouts import laid_out
     from extractors.writing import format_of, write_table
