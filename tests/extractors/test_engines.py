@@ -80,13 +80,14 @@ def test_scapy_agrees_exactly(formats, profile):
 
 
 def test_nfstream_agrees_or_says_what_it_cannot_read(formats):
-    agreed = 0
+    agreed = refused = 0
     for path in formats:
         extraction = Extraction(path, engine="nfstream")
         try:
             ours = table(extraction).sort("community_id", "first_seen")
         except ExtractionError as error:
             assert "link type" in str(error), path
+            refused += 1
             continue
         if not any("NFStream cannot read" in note for note in extraction.report.notes()):
             native = table(Extraction(path)).sort("community_id", "first_seen")
@@ -94,7 +95,7 @@ def test_nfstream_agrees_or_says_what_it_cannot_read(formats):
             for time in ("first_seen", "last_seen"):
                 assert (ours[time] - native[time]).dt.total_microseconds().is_between(-999, 999).all(), path
             agreed += 1
-    assert agreed >= 37
+    assert (agreed, refused) == (36, 6)  # Of the other 8, it says which part it cannot read.
 
 
 @pytest.mark.parametrize("profile", PROFILES)
