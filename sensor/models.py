@@ -86,13 +86,14 @@ def with_work(store: Store, chosen: ChosenModel) -> tuple[list[ChosenModel], lis
     with store.read() as db:
         records = models.by_id(db)
         waiting = [records[model_id] for model_id in queue.waiting_models(db)]
-    found = {
-        each.model_id: chosen if each.model_id == chosen.spec.id else _find(each, chosen) for each in waiting
-    }
+    found = {each.model_id: find(each, chosen) for each in waiting}
     return list(filter(None, found.values())), [each for each in waiting if not found[each.model_id]]
 
 
-def _find(record: ModelRecord, chosen: ChosenModel) -> ChosenModel | None:
+def find(record: ModelRecord, chosen: ChosenModel) -> ChosenModel | None:
+    """A stored model, if it is the chosen one, is where it last was, or is the packaged one."""
+    if record.model_id == chosen.spec.id:
+        return chosen
     for folder in (Path(record.folder), DEFAULT_MODEL):
         try:
             candidate = ChosenModel.of(chosen.settings, folder)

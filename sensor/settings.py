@@ -10,7 +10,15 @@ from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, HttpUrl, IPvAnyNetwork, ValidationError, field_validator
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    HttpUrl,
+    IPvAnyNetwork,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from sensor.errors import SensorError
@@ -85,6 +93,7 @@ class Settings(BaseSettings):
     @classmethod
     def _split_paths(cls, paths: object) -> object:
         return [path.strip() for path in paths.split(",")] if isinstance(paths, str) else paths
+
     analyst: str = Field(default_factory=_login_name, pattern=re.compile(ANALYST_NAME + r"\Z"))
     console_host: str = Field("127.0.0.1", min_length=1)
     console_port: int = Field(8642, ge=0, le=0xFFFF)
@@ -109,6 +118,14 @@ def load_settings(**flags: Any) -> Settings:
         first = error.errors()[0]
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
         raise SensorError(f"setting {first['loc'][0]}: {problem}") from None
+
+
+def require_one_input(settings: Settings) -> None:
+    """Refuse settings that give the daemon no input, or two."""
+    if bool(settings.interface) == bool(settings.watch):
+        raise SensorError("the daemon needs one input: --interface or --watch")
+    if settings.watch and settings.bpf:
+        raise SensorError("a capture filter needs --interface: give it to the program that writes the files")
 
 
 def _read_config() -> dict[str, Any]:

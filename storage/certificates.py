@@ -1,10 +1,11 @@
 """Certificates: at most one for each flow and model, and never replaced."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import polars as pl
-from sqlalchemy import Connection, and_, select, update
+from sqlalchemy import Connection, and_, func, select, update
 
 from storage import bulk, counters
 from storage.schema import certificates, flows, queue
@@ -45,3 +46,18 @@ def classified_by_others(db: Connection, model_id: str, flow_ids: list[str]) -> 
 
 def _statuses(db: Connection, flow_ids: pl.Series) -> Counter[str]:
     return Counter(db.scalars(select(verdicts.c.status).where(bulk.among(db, verdicts.c.flow_id, flow_ids))))
+
+
+def page(db: Connection, after: str, limit: int, flow_ids: Sequence[str] | None = None) -> pl.DataFrame:
+    """Every certificate of the next `limit` certified flows after an id, among all flows or among these."""
+    wanted = [certificates.c.flow_id > after]
+    if flow_ids is not None:
+        wanted.append(bulk.among(db, certificates.c.flow_id, flow_ids))
+    ids = select(certificates.c.flow_id).distinct().where(*wanted).order_by("flow_id").limit(limit)
+    return bulk.read(db, select(certificates).where(bulk.among(db, certificates.c.flow_id, db.scalars(ids))))
+
+
+def sample(db: Connection, size: int) -> list[str]:
+    """The ids of some certified flows, drawn at random."""
+    ids = select(certificates.c.flow_id).group_by(certificates.c.flow_id)
+    return list(db.scalars(ids.order_by(func.random()).limit(size)))

@@ -31,8 +31,8 @@ class Folder:
         self.captures = {key: Followed(key, place) for key, place in (places or {}).items()}
         self.lost = 0
         self.bad = 0
+        self.problems: dict[str, str] = {}  # By path.
         self._entries: dict[str, _Entry] = {}
-        self._reported: set[str] = set()
 
     def close(self) -> None:
         for capture in self.captures.values():
@@ -90,10 +90,10 @@ class Folder:
     def _report_problems(self) -> None:
         problems = {path: entry.problem for path, entry in self._entries.items() if entry.problem}
         problems |= {each.place.path: each.problem for each in self.captures.values() if each.problem}
-        for path in problems.keys() - self._reported:
+        for path in problems.keys() - self.problems.keys():
             self.bad += 1
             log.warning("%s %s; going on with the other files", path, problems[path])
-        self._reported = set(problems)
+        self.problems = problems
 
 
 def _files(folder: Path | str) -> Iterator[tuple[str, os.stat_result]]:

@@ -26,6 +26,7 @@ from sensor.cli import (
     outside,
     packets,
     show,
+    status,
     study,
     training,
     triage,
@@ -40,6 +41,7 @@ app.add_typer(ingest.app)
 app.add_typer(daemon.app)
 app.add_typer(lists.app)
 app.add_typer(show.app)
+app.add_typer(status.app)
 app.add_typer(console.app)
 app.add_typer(triage.app)
 app.add_typer(mutes.app)

@@ -10,8 +10,7 @@ import typer
 from typer import Option
 
 from sensor.cli.options import DbOption, DeviceOption, ModelOption
-from sensor.errors import SensorError
-from sensor.settings import Settings, load_settings
+from sensor.settings import Settings, load_settings, require_one_input
 
 app = typer.Typer()
 
@@ -60,8 +59,7 @@ def run(
 ) -> None:
     """Run beside a sensor: classify and certify an interface's or a folder's traffic until stopped."""
     settings = daemon_settings(**locals())
-    if problem := input_problem(settings):
-        raise SensorError(problem)
+    require_one_input(settings)
     stop = Event()
     for ending in (signal.SIGTERM, signal.SIGINT):
         # Set from another thread, because the one that is interrupted may hold the event's lock.
@@ -85,11 +83,3 @@ def daemon_settings(**flags: Any) -> Settings:
     return settings.model_copy(
         update={"watch": None} if flags["interface"] else {"interface": None, "bpf": flags.get("bpf")}
     )
-
-
-def input_problem(settings: Settings) -> str | None:
-    if bool(settings.interface) == bool(settings.watch):
-        return "the daemon needs one input: --interface or --watch"
-    if settings.watch and settings.bpf:
-        return "a capture filter needs --interface: give it to the program that writes the files"
-    return None

@@ -1,11 +1,10 @@
-"""`show` and `status`."""
+"""`show`."""
 
 import math
 from enum import StrEnum
 from typing import Annotated
 
 import typer
-from rich.filesize import decimal
 
 from sensor import wording
 from sensor.cli import listings
@@ -117,33 +116,3 @@ def _print_ranges(flow: Row) -> None:
     print_whole(grid)
     if not has_room:
         say(f"`flowcert features --profile {flow['profile']}` says what each one measures.", "dim")
-
-
-@app.command()
-def status(db: DbOption = None, form: FormOption = Form.TABLE) -> None:
-    """Say what the store holds, and how much waits for a certificate."""
-    from storage import counters, details
-
-    with open_store(load_settings(db=db)) as store, store.read() as snapshot:
-        state = {"db": store.location.name, **details.overview(snapshot)}
-    if form is Form.JSON:
-        print_json([state])
-        return
-    shares = (
-        f"{state[name]:,} {name} ({state[name] / state['flows']:.1%})"
-        for name in counters.STATUSES
-        if state[name]
-    )
-    print_facts(
-        {
-            "Store": f"{state['db']} ({decimal(state['bytes'])})",
-            "Sensors": ", ".join(state["sensors"]),
-            "Models": ", ".join(state["models"]),
-            "Captures": state["captures"],
-            "Period": state["first_seen"]
-            and f"{cell(state['first_seen'])} to {cell(state['last_seen'])} UTC",
-            "Flows": ": ".join(filter(None, (f"{state['flows']:,}", ", ".join(shares)))),
-            "Alerts": f"{state['certified_alerts']:,} certified, {state['uncertified_alerts']:,} uncertified",
-            "Incidents": state["incidents"],
-        }
-    )

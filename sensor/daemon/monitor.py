@@ -74,8 +74,8 @@ class Monitor(ThreadingHTTPServer):
         self.address_family, address = address_of(listen)
         try:
             super().__init__(address, _Pages)
-        except (OSError, OverflowError) as error:
-            raise SensorError(f"cannot listen on {listen}: {getattr(error, 'strerror', error)}") from None
+        except OSError as error:
+            raise SensorError(f"cannot listen on {listen}: {error.strerror}") from None
         Thread(target=self.serve_forever, args=[0.2], daemon=True).start()
 
     def close(self) -> None:
@@ -88,6 +88,8 @@ class Monitor(ThreadingHTTPServer):
 
 def address_of(listen: str) -> tuple[socket.AddressFamily, tuple[str, int]]:
     host, _, port = listen.rpartition(":")
+    if int(port) > 0xFFFF:
+        raise SensorError(f"{port} is not a port")
     return socket.AF_INET6 if ":" in host else socket.AF_INET, (host.strip("[]"), int(port))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC
+from datetime import UTC, datetime
 from threading import Event
 from typing import Any
 
@@ -26,8 +26,12 @@ def trigger(settings: Settings) -> Any:
         times = {"minute": minute, "hour": hour, "month": month, "timezone": UTC}
         days = {"day": day, "day_of_week": _weekdays(weekday)}
         if day.startswith("*") or weekday.startswith("*"):
-            return CronTrigger(**times, **days)
-        return OrTrigger([CronTrigger(**times, **{field: value}) for field, value in days.items()])
+            cron = CronTrigger(**times, **days)
+        else:  # Either day will do.
+            cron = OrTrigger([CronTrigger(**times, **{field: value}) for field, value in days.items()])
+        if not cron.get_next_fire_time(None, datetime.now(UTC)):
+            raise ValueError
+        return cron
     except ValueError:
         raise SensorError(f"{settings.certify_cron} is not a cron line, such as '*/5 * * * *'") from None
 

@@ -31,11 +31,17 @@ def join_log(store: Store, sensor: str, path: Path) -> Joined:
     with closing(Tail(path, whole=True)) as tail:
         while lines := tail.read():
             records = reader.read(lines)
-            if not joined.records and records.is_empty() and reader.skipped.keys() == {UNREADABLE}:
-                raise SensorError(f"{path} is neither Suricata's eve.json nor Zeek's conn.log")
+            if not joined.records:
+                require_records(path, reader, records)
             joined.records += len(records)
             joined.matched += _store(store, sensor, records)
     return joined
+
+
+def require_records(path: Path, reader: RecordReader, first: pl.DataFrame) -> None:
+    """Refuse a file whose first lines are all unreadable."""
+    if first.is_empty() and reader.skipped.keys() == {UNREADABLE}:
+        raise SensorError(f"{path} is neither Suricata's eve.json nor Zeek's conn.log")
 
 
 class Follower:
