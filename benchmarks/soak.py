@@ -1,7 +1,8 @@
 """Runs the daemon on a four-thread ring for half an hour, with a spell of overload, and reports how it held.
 
-    python -m benchmarks.soak [--minutes 30] [--rate 100] [--spell-rate 3000]
+    python -m benchmarks.soak [--minutes 30] [--rate 100] [--overload 5]
 
+In the spell, flows come at that many times the pace at which the certifier is then working.
 A scan from a new address is written every 20 seconds, and timed until its certified EVE event. A SQL
 client stays connected throughout. The exit status is 1 if a bound was broken.
 """
@@ -15,7 +16,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from threading import Event, Thread
 
 import numpy as np
@@ -43,6 +44,7 @@ class Run:
     samples: list[dict[str, float]] = field(default_factory=list)
     largest_store: int = 0
     packets: int = 0
+    spell_flows: int = 0
 
     @property
     def now(self) -> float:
@@ -53,13 +55,25 @@ class Run:
         start = int(self.options.minutes * 10)
         return range(start, start + self.options.spell_seconds)
 
+    def paces(self, period: range | None = None) -> list[float]:
+        """The flows certified a second, from each sample to the next."""
+        samples = [each for each in self.samples if not period or int(each["second"]) in period]
+        done = [
+            each["flows_total"] - each["skipped_flows_total"] - each["stored_flows pending"]
+            for each in samples
+        ]
+        return list(np.diff(done) / np.diff([each["second"] for each in samples]))
+
 
 def write_traffic(run: Run, ring: Ring, over: Event) -> None:
     """Write each second's packets as that second ends."""
     ahead, seconds = conversations(_PACKETS_A_FLOW, 1)[:0], int(run.options.minutes * 60)
     for second in range(seconds):
         start_us = int((run.began + second) * 1e6)
-        rate = run.options.spell_rate if second in run.spell else run.options.rate
+        rate = run.options.rate
+        if second in run.spell:
+            rate = int(run.options.overload * max(rate, *run.paces()[-3:]))
+            run.spell_flows += rate
         parts = [ahead, conversations(_PACKETS_A_FLOW * rate, rate, second, start_us, rate)]
         if second % _SCAN_EVERY_S == 0 and second < seconds - _LONGEST_DELAY_S:
             parts.append(scan(source := _FIRST_SCANNER + second, 200, start_us))
@@ -89,19 +103,16 @@ def report(run: Run, last: dict[str, float]) -> bool:
     samples = pl.DataFrame(run.samples, infer_schema_length=None).with_columns(
         memory=(pl.col("process_resident_memory_bytes") + pl.col("certifier_process_resident_memory_bytes"))
         / 1e6,
-        done=pl.col("flows_total") - pl.col("skipped_flows_total") - pl.col("stored_flows pending"),
     )
     thirds = [
         samples.filter(second.is_between(length * n / 3, length * (n + 1) / 3))["memory"] for n in range(3)
     ]
     memory = [median(third) for third in thirds]
-    busy = samples.filter(second.is_between(run.spell.start + 20, run.spell.stop + 10))
-    pace = (busy["done"][-1] - busy["done"][0]) / (busy["second"][-1] - busy["second"][0])
+    pace = mean(run.paces(range(run.spell.start + 20, run.spell.stop + 15)))  # Flows take time to end.
+    rate = run.spell_flows / len(run.spell)
     print(f"{run.packets:,} packets written, {last['packets']:,} read, {last['flows']:,} flows stored")
     print(f"files lost {last['lost_files']}, flows skipped {samples['skipped_flows_total'][-1]:,.0f}")
-    print(
-        f"spell: {run.options.spell_rate:,} flows/s, {run.options.spell_rate / pace:.1f} x the {pace:,.0f} certified"
-    )
+    print(f"spell: {rate:,.0f} flows/s, {rate / pace:.1f} x the {pace:,.0f} certified")
     print(f"longest backlog {max(samples['stored_flows pending']):,.0f} flows")
     print(
         "memory, median of each third:",
@@ -129,7 +140,7 @@ def report(run: Run, last: dict[str, float]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    defaults = {"minutes": 30, "rate": 100, "spell-rate": 3000, "spell-seconds": 120, "max-megabytes": 200}
+    defaults = {"minutes": 30, "rate": 100, "overload": 5, "spell-seconds": 120, "max-megabytes": 120}
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--samples", type=Path, help="write the metrics, every 10 s, to this CSV file")

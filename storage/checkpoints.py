@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from storage.schema import checkpoints
 
@@ -16,6 +16,11 @@ def load(db: Connection, sensor: str, name: str) -> bytes | None:
 def save(db: Connection, sensor: str, name: str, value: bytes) -> None:
     if not db.execute(update(checkpoints).filter_by(sensor=sensor, name=name).values(value=value)).rowcount:
         db.execute(insert(checkpoints).values(sensor=sensor, name=name, value=value))
+
+
+def largest(db: Connection) -> int:
+    """The size of the largest checkpoint."""
+    return db.scalar(select(func.max(func.length(checkpoints.c.value)))) or 0
 
 
 def load_json(db: Connection, sensor: str, name: str) -> Any:

@@ -22,7 +22,6 @@ from sensor.failures import EXPECTED, one_line
 from sensor.settings import Settings
 
 _RESTART_S = 10
-_NICENESS = 5
 
 
 class CertifierProcess:
@@ -91,7 +90,6 @@ def main() -> None:
     due, finishing = Event(), Event()
     Thread(target=_obey, args=[orders, due, finishing], daemon=True).start()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    os.nice(_NICENESS)
     start_logging(settings)
 
     from sensor.daemon.rounds import Rounds

@@ -13,7 +13,7 @@ from sensor.errors import SensorError
 from sensor.filing import file_alerts
 from sensor.incidents import LEAST_EVIDENCE
 from sensor.settings import Settings
-from storage import counters, retention, space
+from storage import checkpoints, counters, retention, space
 from storage.errors import StoreError
 from storage.retention import Tier
 from storage.store import Store
@@ -93,7 +93,7 @@ class Retention:
                 # PostgreSQL's counts of rows lag, so its estimate is not asked for again in this turn.
                 excess, flows = self._excess() if self._path else (max(excess - removed, 0), flows - removed)
         if self._path:
-            space.shrink(self._store, int(_FILE_SHARE * self._settings.max_size))
+            space.shrink(self._store, self._share(_FILE_SHARE))
             self._empty_log()
         with self._store.read() as db:
             if space.used(db) > self._settings.max_size and self._has_time():
@@ -107,8 +107,13 @@ class Retention:
         with self._store.read() as db:
             used, totals = space.used(db), counters.read(db)
         flows = sum(totals[status] for status in counters.STATUSES)
-        over = used - _DATA_SHARE * self._settings.max_size
+        over = used - self._share(_DATA_SHARE)
         return (int(flows * over / used) + 100 if over > 0 else 0), flows
+
+    def _share(self, share: float) -> int:
+        """A share of `max_size`, less room for a checkpoint to pass through SQLite's log."""
+        with self._store.read() as db:
+            return int(share * self._settings.max_size) - (checkpoints.largest(db) if self._path else 0)
 
     def _is_mostly_collected(self, flows: int) -> bool:
         """If ingested flows are what fills the store, alerts do not pay for it."""
