@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from storage.queries import Filter
 
-FLOW_NAMES = ("since", "until", "address", "src", "dst", "port", "class", "status", "sensor")
+FLOW_NAMES = ("since", "until", "address", "src", "dst", "port", "class", "status", "sensor", "suricata")
 NAMES = (*FLOW_NAMES, "incident", "severity", "triage", "muted")
 _PROVED = ("certified", "weak", "pending")
 STATUSES = {
@@ -25,6 +25,7 @@ STATUSES = {
 }
 LARGEST, LARGEST_SERIAL = 2**62, 2**31 - 1  # What both databases take as a number, and as a row's own.
 AGE = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
+SURICATA = ("alerted", "silent")
 _MUTED = {"hide": False, "show": None, "only": True}
 _MOST_VALUES = 200
 _LONGEST_PROSE = 4000
@@ -48,6 +49,9 @@ def read_filter(db: "Connection", what: str, given: Mapping[str, Any]) -> "Filte
     groups = {"open": OPEN, "any": STATES, **{state: [state] for state in STATES}}
     states = each("triage", choice, "a state of triage", list(groups))
     muted = _MUTED[choice(given.get("muted") or "hide", "a choice for muted", list(_MUTED))]
+    suricata = given.get("suricata") and choice(given["suricata"], "what Suricata did", SURICATA)
+    if suricata and what == "incidents":
+        raise SensorError("the filter on Suricata is for alerts and flows, not for incidents")
     return Filter(
         since=since,
         until=until,
@@ -63,6 +67,7 @@ def read_filter(db: "Connection", what: str, given: Mapping[str, Any]) -> "Filte
         severities=each("severity", choice, "a severity", SEVERITIES),
         triage=[state for group in states for state in groups[group]],
         muted=None if what == "flows" else muted,
+        signed=suricata == "alerted" if suricata else None,
     )
 
 

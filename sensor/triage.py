@@ -1,7 +1,8 @@
 """What analysts do to incidents and alerts, on the command line and in the console alike."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -78,9 +79,17 @@ def act(
     return recorded(db, action_id)
 
 
+def matching(db: Connection, what: str, given: Mapping[str, Any]) -> Filter:
+    """The filter that a script spells. A variable that it left unset must not match everything."""
+    for name, value in given.items():
+        if value not in (None, (), []) and not filters.values(value):
+            raise SensorError(f"the filter {name} is empty")
+    return filters.read_filter(db, what, given)
+
+
 def named(db: Connection, what: str, ids: list[str]) -> Filter:
     """The filter for some incidents or alerts by their ids. All of them must exist."""
-    if not ids:
+    if not filters.values(ids):
         raise SensorError(f"no {what} are chosen")
     wanted = filters.read_filter(
         db, what, {"incident" if what == "incidents" else "flow": ids, "muted": "show"}
@@ -113,7 +122,7 @@ def undo(db: Connection, analyst: str, action_id: int | None = None) -> Row:
 
 
 def recorded(db: Connection, action_id: int) -> Row:
-    if action := actions.get(db, action_id) if action_id <= filters.LARGEST_SERIAL else None:
+    if action := actions.get(db, action_id) if 0 < action_id <= filters.LARGEST_SERIAL else None:
         return action
     raise NotFoundError(f"there is no action {action_id}")
 

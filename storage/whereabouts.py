@@ -26,6 +26,6 @@ def captures_of(db: Connection, sensor: str, since: datetime, until: datetime) -
     query = select(captures.c.capture_id, captures.c.path).where(
         captures.c.sensor == sensor,
         or_(captures.c.first_seen.is_(None), captures.c.first_seen <= until),
-        or_(captures.c.finished_at.is_(None), captures.c.last_seen >= since),
+        or_(captures.c.last_seen.is_(None), captures.c.last_seen >= since),
     )
     return {row.capture_id: row.path for row in db.execute(query.order_by(captures.c.capture_id))}

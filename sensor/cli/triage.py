@@ -50,12 +50,13 @@ def triage(
     severity: lists.Severity = None,
     triage: lists.Triage = None,
     muted: lists.Muted = None,
+    suricata: lists.Suricata = None,
 ) -> None:
     """Acknowledge, escalate, mark false or comment on what is named, or on all that a filter matches."""
-    from sensor.triage import act, named
+    from sensor.triage import act, matching, named
 
     given, chosen = lists.given_filters(context), filters.values(ids)
-    is_filtered = everything or any(filters.values(each) for each in given.values())
+    is_filtered = everything or any(value not in (None, (), []) for value in given.values())
     if is_filtered == bool(chosen):
         raise SensorError("say what to act on: either by ids, or by filters or --all")
     kinds = {filters.is_flow_id(each) for each in chosen}
@@ -64,7 +65,7 @@ def triage(
     what = "alerts" if alerts or True in kinds else "incidents"
     settings = load_settings(db=db)
     with open_store(settings) as store, store.write() as writing:
-        wanted = named(writing, what, chosen) if chosen else filters.read_filter(writing, what, given)
+        wanted = named(writing, what, chosen) if chosen else matching(writing, what, given)
         done = act(writing, settings.analyst, action, what, wanted, comment)
     report(done)
 

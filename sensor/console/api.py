@@ -71,7 +71,7 @@ def act(store: OpenStore, session: LoggedIn, order: shapes.Triage) -> Response:
         if order.filter is None:
             wanted = triage.named(db, order.what, order.ids or [])
         else:
-            wanted = filters.read_filter(db, order.what, order.filter.given())
+            wanted = triage.matching(db, order.what, order.filter.given())
         return _json(triage.act(db, session.analyst, order.action, order.what, wanted, order.comment))
 
 

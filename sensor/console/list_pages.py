@@ -101,6 +101,7 @@ def _list(request: Request, store: Store, what: What, page: int) -> Response:
         totals = counters.read(db)
         classes = _attacks(db) if what == "incidents" else filters.classes(db)
         choices = {"class": classes, "status": filters.STATUSES[what], "severity": SEVERITIES}
+        choices["suricata"] = filters.SURICATA
         shown |= {"margin": margins(db), "choices": choices, "newest": totals["incident"]}
     shown["flows"] = {status: totals[status] for status in counters.STATUSES}
     template = "inbox.html" if what == "incidents" else "flows.html"

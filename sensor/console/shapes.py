@@ -4,12 +4,13 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
-from sqlalchemy import Text
+from sqlalchemy import Boolean
 
 from sensor.console.listings import LISTS
-from storage import actions, mute_rules, schema
+from storage import actions, mute_rules, schema, views
 
-_TYPES = {each.name: each.type for table in schema.metadata.tables.values() for each in table.c}
+_SOURCES = (schema.events, schema.mute_rules, schema.actions, views.uncertified_alerts, views.incidents)
+_TYPES = {each.name: each.type for source in _SOURCES for each in source.c} | {"expired": Boolean()}
 _TIME = "An ISO 8601 time, in UTC unless it names an offset, or an age such as 2h."
 
 
@@ -33,6 +34,7 @@ class FlowFilters(_Strict):
     label: list[str] = _any_of("Classes, in any letter case.", alias="class")
     status: list[str] = _any_of("certified, weak, pending; for alerts also abstained and overturned.")
     sensor: list[str] = _any_of("Sensors' names.")
+    suricata: Literal["alerted", "silent"] | None = Field(None, description="Not for incidents.")
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True)
@@ -81,9 +83,7 @@ class NewMuteRule(_Strict):
 
 def _row(name: str, columns: Any) -> type[BaseModel]:
     def kind(column: str) -> Any:
-        stored = _TYPES.get(column, Text())
-        if column in ("muted", "expired"):
-            return bool
+        stored = _TYPES[column]
         return (datetime if isinstance(stored, schema.Time) else stored.python_type) | None
 
     fields: dict[str, Any] = {column: (kind(column), ...) for column in columns}
