@@ -47,9 +47,9 @@ def _compile(function: Function, **options: Any) -> Function:
 
 @cache
 def _fingerprint(module: str) -> str:
-    """Hash a module's source and that of all it imports from this package."""
+    """Hash a module's source and that of all it imports from this project."""
     source = (_ROOT / f"{module.replace('.', '/')}.py").read_bytes()
     digest = hashlib.sha256(source + str(cast(Any, numba).config.BOUNDSCHECK).encode())
-    for imported in re.findall(rb"^from (extractors\.[\w.]+) import", source, re.MULTILINE):
+    for imported in re.findall(rb"^from ((?:extractors|certifier)\.[\w.]+) import", source, re.MULTILINE):
         digest.update(_fingerprint(imported.decode()).encode())
     return digest.hexdigest()[:12]

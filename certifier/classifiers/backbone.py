@@ -8,10 +8,8 @@ import torch
 import transformers
 from torch import Tensor, nn
 
+from certifier.classifiers.recipe import LORA_ALPHA, LORA_RANK
 from certifier.errors import CertifierError
-
-LORA_RANK = 16
-LORA_ALPHA = 32
 
 
 def choose_device(name: str) -> torch.device:

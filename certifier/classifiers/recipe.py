@@ -10,6 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 from certifier.errors import CertifierError
 from certifier.folder import ClassifierKind
 
+LORA_RANK = 16
+LORA_ALPHA = 32
+
 
 @dataclass(frozen=True)
 class Recipe:

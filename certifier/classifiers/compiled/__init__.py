@@ -1,0 +1,1 @@
+"""Packed models on a small GPT-NeoX, run on a CPU without torch."""
