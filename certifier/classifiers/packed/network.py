@@ -49,13 +49,12 @@ class Packer(nn.Module):
             self.slopes.copy_(torch.where(widths > 1e-8, 1 / widths, 0))
 
     def forward(self, values: Tensor) -> Tensor:
-        if not values.shape[1]:  # every feature is in the other group
-            return self.linear.bias.expand(len(values), -1)
         code = ((values[:, self.numbers, None] - self.starts) * self.slopes).clamp_(0, 1).sub_(0.5).flatten(1)
         if len(self.kinds):
             places = (values[:, self.kinds] * self.scales + self.origins).round()
             code = torch.cat([code, places == self.places], dim=1)
-        embedding: Tensor = self.linear(code)
+        # A group without features, as some baselines have, is a constant.
+        embedding: Tensor = self.linear(code if code.shape[1] else code.new_zeros(len(code), 1))
         return embedding
 
 
