@@ -43,7 +43,12 @@ PAGES = {
     "alerts": "/alerts",
     "alerts of an incident": "/alerts?incident=1",
     "alerts, by an absent address": "/alerts?address=192.0.2.1",
+    "alerts, by an absent class": "/alerts?class=Exploitation",
+    "alerts, escalated": "/alerts?triage=escalated",
+    "alerts, muted": "/alerts?muted=only",
+    "alerts, pending": "/alerts?status=pending",
     "flows": "/flows",
+    "flows, by an absent address": "/flows?address=192.0.2.1",
     "incident": "/incidents/1",
     "flow": "/flows/{flow_id}",
     "mutes": "/mutes",
@@ -94,7 +99,7 @@ def compare(small: Store, large: Store) -> Iterator[list[object]]:
         for name, path in PAGES.items():
             taken: tuple[list[float], ...] = ([], [])
             for size in random.Random(0).sample([0, 1] * ROUNDS, 2 * ROUNDS):
-                if sum(taken[size]) < 3000:  # A slow page needs fewer rounds.
+                if sum(taken[size]) < 2000:  # A slow page needs fewer rounds.
                     started = time.perf_counter()
                     clients[size].get(path.format(**oldest[size])).raise_for_status()
                     taken[size].append(1000 * (time.perf_counter() - started))

@@ -24,7 +24,7 @@ def explain(db: Connection, flow_id: str) -> Row:
     return flow | {
         "profile": spec.profile,
         "features": {name: _finite(value) for name, value in features.items()},
-        "fixed": {axis.name: features[axis.name] for axis in threat.axes if not axis.moved},
+        "fixed": {axis.name: _finite(features[axis.name]) for axis in threat.axes if not axis.moved},
         "smoothed": [axis.name for axis in threat.moved],
         "ranges": [each._asdict() for each in threat.ranges(features, radius)] if radius else [],
         "factor": threat.factor(radius) if radius and threat.name == "wire" else None,

@@ -67,7 +67,9 @@ def act(
         triage.apply_to_incidents(db, action_id, state, ids)
         count, named = len(ids), list(map(str, ids))
     else:
-        count = sum(triage.apply_to_alerts(db, action_id, each) for each in queries.alert_queries(fitting))
+        count = sum(
+            triage.apply_to_alerts(db, action_id, each) for each in queries.alert_queries(db, fitting)
+        )
         named = list(wanted.flow_ids)
     noun = what.removesuffix("s")
     if not count:

@@ -1,11 +1,23 @@
 """Whole tables in and out, by each database's fastest way."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
-from sqlalchemy import JSON, ColumnElement, Connection, Select, Table, cast, delete, func, literal, select
+from sqlalchemy import (
+    JSON,
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    bindparam,
+    cast,
+    delete,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy import types as sql
 from sqlalchemy.sql.selectable import TableValuedAlias
 
@@ -71,6 +83,11 @@ def absent(db: Connection, key: ColumnElement[str], rows: pl.DataFrame) -> pl.Da
 def among(db: Connection, field: ColumnElement[Any], values: Iterable[str | int]) -> ColumnElement[bool]:
     """`field IN values`, with one parameter however many they are."""
     return field.in_(select(cast(listed(db, values).c.value, field.type)))
+
+
+def one_of(field: ColumnElement[int], numbers: Sequence[int]) -> ColumnElement[bool]:
+    """`field IN numbers`, written out: parameters are limited, and the planner should see the numbers."""
+    return field.in_(bindparam(None, list(numbers), field.type, expanding=True, literal_execute=True))
 
 
 def listed(db: Connection, values: Iterable[str | int]) -> TableValuedAlias:

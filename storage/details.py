@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, FromClause, func, select
 
 from storage import counters, schema, views
+from storage.bulk import one_of
 from storage.engines import is_sqlite
-from storage.queries import Row, one_of
+from storage.queries import Row
 from storage.schema import NORMAL, flows
 
 

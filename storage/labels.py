@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 import polars as pl
-from sqlalchemy import ColumnElement, Connection, exists, func, select
+from sqlalchemy import ColumnElement, Connection, case, exists, select
 
 from storage import bulk, flows, schema
-from storage.schema import NORMAL, actions, flow_actions, incident_records, models
-from storage.triage import CLOSED, ESCALATED, FALSE
+from storage.schema import NORMAL, actions, flow_actions, models
+from storage.triage import CLOSED, ESCALATED, FALSE, standing_state
 
 
 def labelled_flows(db: Connection, profile: str) -> pl.DataFrame:
@@ -17,14 +17,14 @@ def labelled_flows(db: Connection, profile: str) -> pl.DataFrame:
     Those other columns are flow_id, first_seen, last_seen, src_ip, dst_ip and incident_id.
     """
     marks, stored = flow_actions.c, schema.flows.c
+    triage = case((marks.incident_id.is_(None), actions.c.triage), else_=standing_state(marks.incident_id))
     query = (
         select(marks.flow_id, marks.action_id, marks.incident_id, marks.label)
         .add_columns(stored.first_seen, stored.last_seen, stored.src_ip, stored.dst_ip)
-        .add_columns(func.coalesce(incident_records.c.triage, actions.c.triage).label("triage"))
+        .add_columns(triage.label("triage"))
         .join_from(flow_actions, actions, actions.c.action_id == marks.action_id)
         .join(schema.flows, stored.flow_id == marks.flow_id)
         .join(models, models.c.model_id == stored.model_id)
-        .outerjoin(incident_records, incident_records.c.incident_id == marks.incident_id)
         .where(actions.c.triage.is_not(None), models.c.profile == profile)
     )
     state = pl.col("triage")

@@ -11,7 +11,17 @@ from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, ScalarSelect, insert, or_, select, update
+from sqlalchemy import (
+    Boolean,
+    ColumnElement,
+    Connection,
+    ScalarSelect,
+    insert,
+    or_,
+    select,
+    type_coerce,
+    update,
+)
 
 from storage.addresses import key_range
 from storage.schema import flows, mute_rules
@@ -57,7 +67,7 @@ def set_removed(db: Connection, rule_id: int, removed: bool) -> None:
 
 def rules(db: Connection) -> list[Row]:
     """The rules that have not been removed, the newest first."""
-    query = select(mute_rules, (~_in_force()).label("expired")).where(~_RULES.removed)
+    query = select(mute_rules, type_coerce(~_in_force(), Boolean).label("expired")).where(~_RULES.removed)
     return [dict(row) for row in db.execute(query.order_by(_RULES.rule_id.desc())).mappings()]
 
 

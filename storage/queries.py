@@ -13,14 +13,14 @@ from sqlalchemy import (
     FromClause,
     Label,
     Select,
-    bindparam,
     null,
     or_,
     select,
 )
 
-from storage import schema, views
+from storage import schema, shortlists, views
 from storage.addresses import key_range
+from storage.bulk import one_of
 from storage.comparison import signed, unsigned
 
 Row = dict[str, Any]
@@ -29,7 +29,6 @@ Networks = Sequence[IPv4Network | IPv6Network]
 
 SEVERITIES = ("critical", "high", "medium", "low")
 INCIDENT_STATUSES = ("certified", "weak", "pending")
-_RARE = 200
 _KEYS = ("src_key", "dst_key")
 _SEEN_BY_OTHERS = ("application", "server_name", "signature", "uid")
 FLOW_COLUMNS = [*(each.name for each in views.verdicts.c if each.name not in _KEYS), *_SEEN_BY_OTHERS]
@@ -70,15 +69,18 @@ def alerts(
     db: Connection, wanted: Filter, limit: int | None = None, certified: bool | None = None
 ) -> Iterator[Row]:
     """Certified alerts and then the others, or only one kind. Within each, the newest first."""
-    return _rows(db, alert_queries(wanted, certified), limit)
+    return _rows(db, alert_queries(db, wanted, certified), limit)
 
 
-def alert_queries(wanted: Filter, certified: bool | None = None) -> Iterator[Query]:
+def alert_queries(db: Connection, wanted: Filter, certified: bool | None = None) -> Iterator[Query]:
     """A query for each alert view that is asked for."""
-    if certified in (None, True):
-        yield _flow_query(views.certified_alerts, wanted).add_columns(null().label("reason"))
-    if certified in (None, False):
-        yield _flow_query(views.uncertified_alerts, wanted)
+    shortlist = shortlists.alert_shortlist(db, wanted)
+    kinds = {status == "certified" for status in wanted.statuses} or {True, False}
+    for kind, view in ((True, views.certified_alerts), (False, views.uncertified_alerts)):
+        if kind in kinds and certified in (None, kind):
+            query = _flow_query(view, wanted)
+            query = query.add_columns(null().label("reason")) if kind else query
+            yield query if shortlist is None else query.where(view.c.flow_id.in_(shortlist))
 
 
 def incidents(
@@ -100,12 +102,7 @@ def incident_query(db: Connection, wanted: Filter) -> Query:
         query = query.where(view.c.last_seen >= wanted.since)
     if wanted.until:
         query = query.where(view.c.first_seen < wanted.until)
-    return query.where(*(_tallied(db, choices) for choices in _tally_choices(wanted) if choices))
-
-
-def one_of(field: ColumnElement[int], numbers: Sequence[int]) -> ColumnElement[bool]:
-    """`field IN numbers`, written out: parameters are limited, and the planner should see the numbers."""
-    return field.in_(bindparam(None, list(numbers), field.type, expanding=True, literal_execute=True))
+    return query.where(*shortlists.incident_conditions(db, wanted))
 
 
 def _flow_query(view: FromClause, wanted: Filter) -> Query:
@@ -146,29 +143,6 @@ def _choices(view: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
     if wanted.muted is not None:
         conditions.append(view.c.muted if wanted.muted else ~view.c.muted)
     return conditions
-
-
-def _tally_choices(wanted: Filter) -> Iterator[list[ColumnElement[bool]]]:
-    """For each filter on addresses or ports, the tallies of which an incident must have one."""
-    field, key = schema.tallies.c.field, schema.tallies.c.sort_key
-    ends = (
-        (wanted.networks, ["src_ip", "dst_ip"]),
-        (wanted.sources, ["src_ip"]),
-        (wanted.targets, ["dst_ip"]),
-    )
-    for networks, names in ends:
-        yield [field.in_(names) & key.between(*key_range(network)) for network in networks]
-    yield [(field == "dst_port") & (key == str(port)) for port in wanted.ports]
-
-
-def _tallied(db: Connection, choices: list[ColumnElement[bool]]) -> ColumnElement[bool]:
-    """A rare value leads straight to its incidents. For a common one, trying each incident is quicker."""
-    incident_id, holder = views.incidents.c.incident_id, schema.tallies.c.incident_id
-    holders = db.scalars(select(holder).where(or_(*choices)).limit(_RARE)).all()
-    if len(holders) < _RARE:
-        return one_of(incident_id, holders)
-    own = select(holder).where(holder == incident_id, or_(*choices))
-    return own.limit(1).scalar_subquery().is_not(None)
 
 
 def _endpoints(flows: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:

@@ -129,5 +129,5 @@ def _unlinked() -> ColumnElement[bool]:
 
 
 def _delete_incidents(db: Connection, incident_ids: list[int]) -> None:
-    for table in (incident_records, schema.notices, schema.incident_actions):
+    for table in (incident_records, schema.notices):
         db.execute(delete(table).where(bulk.among(db, table.c.incident_id, incident_ids)))

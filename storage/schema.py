@@ -136,6 +136,12 @@ alerts = Table(
     Index("alerts_by_incident", "incident_id", "first_seen"),
     Index("alerts_by_incident_end", "incident_id", "last_seen"),
     Index(
+        "alerts_muted",
+        "muted_by",
+        sqlite_where=column("muted_by").is_not(None),
+        postgresql_where=column("muted_by").is_not(None),
+    ),
+    Index(
         "alerts_unsettled",
         "first_seen",
         sqlite_where=column("settled") == false(),

@@ -44,17 +44,18 @@ def take_back(db: Connection, action_id: int) -> None:
     db.execute(delete(flow_actions).filter_by(action_id=action_id))
     records = incident_records.c
     touched = records.incident_id.in_(select(incident_actions.c.incident_id).filter_by(action_id=action_id))
-    state = _standing_state(records.incident_id)
+    state = standing_state(records.incident_id)
     changed = db.execute(select(records.incident_id, state).where(touched, records.triage != state))
     incidents.revise(db, {incident_id: {"triage": triage} for incident_id, triage in changed})
 
 
-def _standing_state(incident_id: ColumnElement[int]) -> ColumnElement[str]:
-    tied = incident_actions.alias()
-    latest = select(actions.c.triage).where(
+def standing_state(incident_id: ColumnElement[int]) -> ColumnElement[str]:
+    """An incident's state by the record of actions, which outlasts the incident."""
+    tied, done = incident_actions.alias(), actions.alias()
+    latest = select(done.c.triage).where(
         tied.c.incident_id == incident_id,
-        tied.c.action_id == actions.c.action_id,
-        actions.c.triage.is_not(None),
-        actions.c.undone_by.is_(None),
+        tied.c.action_id == done.c.action_id,
+        done.c.triage.is_not(None),
+        done.c.undone_by.is_(None),
     )
     return func.coalesce(latest.order_by(tied.c.action_id.desc()).limit(1).scalar_subquery(), NEW)

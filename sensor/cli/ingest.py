@@ -37,7 +37,7 @@ def demo(db: Annotated[str, Option("--db", metavar="DB", help="A store for the d
         examples = [f"show {alert['flow_id']}" for alert in alerts(snapshot, Filter(), 1)]
     say()
     say("Now try:")
-    for command in ("incidents", "alerts --certified", *examples):
+    for command in ("incidents", "alerts --certified", *examples, "console"):
         say(f"  flowcert {command} --db {shlex.quote(store.location.name)}")
 
 

@@ -34,7 +34,7 @@ def radius(row: Row) -> str:
     return f"{math.floor(row['radius'] * 1000) / 1000:.3f}" if row["radius"] else ""
 
 
-def _triage(row: Row) -> str:
+def triage(row: Row) -> str:
     return ", ".join(filter(None, (row["triage"] != "new" and row["triage"], row["muted"] and "muted")))
 
 
@@ -64,7 +64,7 @@ FLOWS = (
     Column("bytes", lambda row: _both_ways(row, "bytes"), 6, right=True),
     *_SEEN_BY_OTHERS,
 )
-_TRIAGE = Column("triage", _triage, 1)
+_TRIAGE = Column("triage", triage, 1)
 ALERTS = (
     *_FLOW,
     _TRIAGE,

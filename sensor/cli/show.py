@@ -85,7 +85,8 @@ def _verdict_facts(flow: Row) -> dict[str, object]:
     facts: dict[str, object] = {"Verdict": cell(verdict, f"bold {listings.STYLES[flow['status']]}")}
     if alert := flow["alert"]:
         home = f"incident {alert['incident_id']}" if alert["incident_id"] else "in no incident"
-        facts["Alert"] = ", ".join(filter(None, (f"{alert['severity']} severity", alert["direction"], home)))
+        about = (f"{alert['severity']} severity", alert["direction"], home, listings.triage(alert))
+        facts["Alert"] = ", ".join(filter(None, about))
     if proof := flow["certificate"]:
         if flow["radius"]:
             least = "at least " if proof["early_stopped"] else ""

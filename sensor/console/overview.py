@@ -18,6 +18,7 @@ _MOST_COLUMNS = 60
 _DAY = 86_400
 _STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600, 43_200, _DAY, 2 * _DAY, 7 * _DAY)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LAST = datetime(9999, 12, 31, tzinfo=UTC).timestamp()  # A damaged capture can have any time.
 
 
 class Timeline(NamedTuple):
@@ -44,7 +45,7 @@ def overview(db: Connection, wanted: Filter, size: int | None = USUAL_SIZE) -> O
     if not (rows := found[:size]):
         return None
     labels, statuses, firsts, lasts, sources, targets, sent, received = zip(*rows, strict=True)
-    since = max(min(firsts), wanted.since or _EPOCH)
+    since = max(min(firsts), wanted.since) if wanted.since else min(firsts)
     until = min(max(lasts), wanted.until - timedelta.resolution) if wanted.until else max(lasts)
     spans = zip(labels, statuses, firsts, lasts, strict=True)
     timeline = _timeline(spans, since.timestamp(), until.timestamp())
@@ -79,7 +80,7 @@ def _timeline(spans: Iterator[tuple[Any, ...]], since: float, until: float) -> T
         for label, (proved, others) in counts.items()
     }
     totals = list(map(sum, zip(*(each for both in counts.values() for each in both), strict=True)))
-    edges = [_EPOCH + timedelta(seconds=start + step * column) for column in range(columns + 1)]
+    edges = [_EPOCH + timedelta(seconds=min(start + step * column, _LAST)) for column in range(columns + 1)]
     return Timeline(edges, timedelta(seconds=step), lanes, totals, peak)
 
 

@@ -22,7 +22,7 @@ def bar(survived: Mapping[str, Any]) -> Bar:
     """A feature's observed value within the range that the verdict survives."""
     low, value, high = (survived[name] for name in ("low", "value", "high"))
     least = min(low, 0)
-    extent = (max(high, 0 if low < high else _LEAST_SCALE) - least) * 1.12
+    extent = (max(high, 0) - least) * 1.12 if low < high else max(2 * abs(value), _LEAST_SCALE)
     places = (_MARGIN + (100 - 2 * _MARGIN) * (each - least) / extent for each in (low, value, high))
     low, value, high = (round(place, 2) for place in places)
     return Bar(_MARGIN, low, value, high, 100 - _MARGIN)

@@ -1,4 +1,4 @@
-"""Turns an error into a page, or into JSON under /api."""
+"""Turns an error into a page, or under /api into JSON, unless a browser has followed a link there."""
 
 import logging
 from urllib.parse import urlencode
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 def answer(request: Request, error: Exception) -> Response:
     status, message = _explain(request, error)
     headers = getattr(error, "headers", None)
-    if request.scope["path"].startswith("/api/"):
+    if request.scope["path"].startswith("/api/") and "text/html" not in request.headers.get("accept", ""):
         return JSONResponse({"detail": printable(message)}, status, headers)
     if status == 401:
         wanted = here(request) if request.method == "GET" else "/"

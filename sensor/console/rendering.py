@@ -47,6 +47,12 @@ def redirect(address: str) -> RedirectResponse:
     return RedirectResponse(address if _LOCAL.fullmatch(address) else "/", 303)
 
 
+def _sentence(text: str) -> str:
+    """An error's line as a sentence. An address or a path at its start keeps its case."""
+    first = text[:1].upper() if text.partition(" ")[0].isalpha() else text[:1]
+    return f"{first}{text[1:].removesuffix('.')}."
+
+
 def _as_text(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
         return printable(value)
@@ -68,5 +74,8 @@ _TEMPLATES.globals.update(
 _TEMPLATES.filters.update(
     number=pictures.number,
     time=lambda time: f"{time:%Y-%m-%d %H:%M:%S}",
-    sentence=lambda text: text[:1].upper() + text[1:].removesuffix(".") + ".",
+    sentence=_sentence,
+    seen_by_others=lambda row: " · ".join(
+        filter(None, map(row.get, ("signature", "application", "server_name")))
+    ),
 )

@@ -88,6 +88,7 @@ CREATE TABLE alerts (
 CREATE INDEX alerts_by_time ON alerts (certified, first_seen);
 CREATE INDEX alerts_by_incident ON alerts (incident_id, first_seen);
 CREATE INDEX alerts_by_incident_end ON alerts (incident_id, last_seen);
+CREATE INDEX alerts_muted ON alerts (muted_by) WHERE muted_by IS NOT NULL;
 CREATE INDEX alerts_unsettled ON alerts (first_seen) WHERE settled = {false};
 
 CREATE TABLE incident_records (
@@ -156,8 +157,8 @@ CREATE TABLE checkpoints (
 
 CREATE TABLE notices (
     incident_id BIGINT NOT NULL, output TEXT NOT NULL, sensor TEXT NOT NULL, told_until {time} NOT NULL,
-    sent INTEGER NOT NULL, certified BOOLEAN NOT NULL, failures INTEGER NOT NULL, sent_at {real}, due_at {real},
-    PRIMARY KEY (incident_id, output)
+    sent INTEGER NOT NULL, certified BOOLEAN NOT NULL, failures INTEGER NOT NULL,
+    sent_at {real}, due_at {real}, PRIMARY KEY (incident_id, output)
 ) {compact};
 CREATE INDEX notices_in_order ON notices (due_at)
 """

@@ -1,8 +1,10 @@
 import html
 import re
 
+import polars as pl
+
 from sensor.console import pictures
-from tests.sensor.factories import add, flows, sql
+from tests.sensor.factories import START, add, certify, flows, sql
 
 
 def rows(page):
@@ -36,6 +38,13 @@ def test_the_inbox_puts_the_certified_first_and_filters(console):
 
     pages = [rows(client.get("/alerts", params={"page": page})) for page in (1, 2)]
     assert (len(pages[0]), len({*pages[0], *pages[1]})) == (50, 94)
+    for query, count in {
+        "address=10.0.0.16/28": 12,
+        "src=fd00::9": 12,
+        "class=Normal": 2,
+        "status=weak": 10,
+    }.items():
+        assert len(rows(client.get(f"/alerts?{query}"))) == count, query
     for incident_id in "1234":
         assert rows(client.get(f"/incidents/{incident_id}"))
     for status, words in {
@@ -60,6 +69,7 @@ def test_forms_act_on_the_selection_or_on_all_that_the_list_holds(console):
 
     page = client.submit("/triage", verb="false", what="alerts", everything=True, back="/alerts?class=DoS")
     assert "Marked false 60 alerts." in page.text
+    assert len(rows(client.get("/alerts?triage=false&page=2"))) == 10
     assert (
         "Undid"
         in client.submit(
@@ -83,6 +93,21 @@ def test_many_incidents_share_an_address(start):
     assert "latest 300 incidents" in client.get("/?src=10.1.0.0/16").text
     assert "310 incidents" in client.get("/?src=10.1.0.0/16&overview=all").text
     assert "250 incidents" in client.get("/?src=10.1.0.0/24").text
+
+
+def test_pages_bear_flows_without_addresses_and_times_far_apart(start):
+    console = start()
+    unknown = dict.fromkeys(("src_ip", "dst_ip", "community_id"), pl.lit(None, pl.String))
+    add(console.store, flows(10).with_columns(**unknown, src_port=None, dst_port=None, bwd_packets=None))
+    add(console.store, flows(10, at=-START.timestamp()), flows(10, at=251_000_000_000))
+    certify(console.store)
+    client = console.browser()
+    assert len(rows(client.get("/"))) == 3
+    for incident_id in "123":
+        flow_id = rows(client.get(f"/incidents/{incident_id}"))[0]
+        assert ("Wireshark filter" in client.get(f"/flows/{flow_id}").raise_for_status().text) == (
+            incident_id != "1"
+        )
 
 
 def test_a_bar_is_to_scale_and_its_numbers_are_whole():
