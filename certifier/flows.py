@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from certifier import anchors, smoothing
 from certifier.arrays import Floats, Ints
 from certifier.stopping import Plan
-from certifier.voting import GENERATOR, fresh_seeds, tally
+from certifier.voting import GENERATOR, Tally, fresh_seeds, tally
 
 if TYPE_CHECKING:
     from certifier.model import Model
@@ -68,10 +68,12 @@ class FlowCertifier:
         outcomes["seed"] = seeds
         for start in range(0, len(centres), _ANCHORS_AT_ONCE):
             part = slice(start, start + _ANCHORS_AT_ONCE)
-            counted = tally(self.model.vote, centres[part], self._threat.noise, self._plan, seeds[part])
-            for name, values in counted._asdict().items():
+            for name, values in self._tally(centres[part], seeds[part])._asdict().items():
                 outcomes[name][part] = values
         return outcomes
+
+    def _tally(self, centres: Floats, seeds: Ints) -> Tally:
+        return tally(self.model.vote, centres, self._threat.noise, self._plan, seeds)
 
     def _certificates(self, points: Floats, centres: Floats, outcomes: np.ndarray) -> pl.DataFrame:
         threat = self._threat

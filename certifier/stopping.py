@@ -15,7 +15,11 @@ from certifier import smoothing
 from certifier.errors import CertifierError
 
 DEFAULT_CAP = 1000
-_GROWTH = 1.6
+_GROWTH = 1.3
+_FIRST_SHARE = 0.75  # Most flows are unanimous, so most of α goes to the earliest look that can succeed.
+_DOUBT = 0.01  # in giving up on a better status, which makes no certificate false
+# A lead of 8 goes to a class with a share of 0.14, rather than to one with 0.86, once in two million.
+_PILOTS = (8, 4, 4, 8, 8, 16, 16)
 
 
 class Look(NamedTuple):
@@ -27,7 +31,7 @@ class Look(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """`pilots` choose the class, each only if those before it disagreed. `looks` count votes for it."""
+    """`pilots` choose the class, and end once it leads by the first one's size. `looks` count its votes."""
 
     sigma: float
     pilots: tuple[int, ...]
@@ -55,21 +59,22 @@ class Plan:
                 f"a radius of {target + slack:.3g} is out of reach: {cap} unanimous votes "
                 f"at σ={sigma:g} and α={alpha:g} prove {reach:.3g}"
             )
-        # Most flows are unanimous, so half of α goes to the earliest look at which they can succeed.
         needed = smoothing.probability_for(target + slack, sigma)
-        totals = [math.floor(math.log(alpha / 2) / math.log(needed)) + 1]
+        totals = [math.floor(math.log(alpha * _FIRST_SHARE) / math.log(needed)) + 1]
         while totals[-1] * _GROWTH < cap:
             totals.append(math.ceil(totals[-1] * _GROWTH))
         if len(totals) == 1:
-            return cls(sigma, (4, 28), (Look(cap, alpha),), target, slack)
-        share = alpha / 2 / (len(totals) - 1)
+            return cls(sigma, _PILOTS, (Look(cap, alpha),), target, slack)
+        share = alpha * (1 - _FIRST_SHARE) / (len(totals) - 1)
         later = (Look(total, share) for total in [*totals[1:-1], cap])
-        return cls(sigma, (4, 28), (Look(totals[0], alpha / 2), *later), target, slack)
+        return cls(sigma, _PILOTS, (Look(totals[0], alpha * _FIRST_SHARE), *later), target, slack)
 
     def settled(self, votes: NDArray[np.int64], look: Look) -> NDArray[np.bool_]:
-        """Whether these votes already decide between certified, weak and abstained."""
+        """Whether the status that these votes prove is the best that going on to the cap could give."""
         least = smoothing.radius(smoothing.lower_bound(votes, *look), self.sigma)
-        most = smoothing.radius(1 - smoothing.lower_bound(look.samples - votes, *look), self.sigma)
+        best_share = 1 - smoothing.lower_bound(look.samples - votes, look.samples, _DOUBT)
+        best_votes = np.ceil(votes + best_share * (self.looks[-1].samples - look.samples))
+        most = smoothing.radius(smoothing.lower_bound(best_votes, *self.looks[-1]), self.sigma)
         certified = least > self.target + self.slack
         weak = (least > self.slack) & (most < self.target)
         return np.asarray(certified | weak | (most == 0))

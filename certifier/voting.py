@@ -82,7 +82,8 @@ def _choose_class(ballots: _Ballots, pilots: Sequence[int]) -> Ints:
     for copies in pilots:
         cast = np.hstack([cast, ballots.draw(disputed, copies)])
         agreeing = (cast[:, :, None] == cast[:, None, :]).sum(axis=2)
-        label[disputed] = cast[np.arange(len(cast)), agreeing.argmax(axis=1)]
-        split = agreeing[:, 0] < cast.shape[1]
-        disputed, cast = disputed[split], cast[split]
+        label[disputed] = leader = cast[np.arange(len(cast)), agreeing.argmax(axis=1)]
+        runner_up = np.where(cast == leader[:, None], 0, agreeing).max(axis=1)
+        close = agreeing.max(axis=1) - runner_up < pilots[0]
+        disputed, cast = disputed[close], cast[close]
     return label

@@ -26,11 +26,13 @@ def test_a_coin_abstains():
 
 
 def test_early_stopping_spends_samples_where_the_status_is_in_doubt():
-    x = np.array([[5, 0, 0], [0.19, 0, 0], [0.08, 0, 0]])
-    result = certify(by_sign, x, mask=MASK, sigma=0.25, target=0.19, seeds=[1, 2, 3])
-    clear, borderline, weak = result.samples
-    assert clear < 40 < weak < borderline == 1000
-    assert result.radius[0] >= 0.19 > result.radius[2] > 0
+    """The doubt is greatest where the cap would just prove the target, which is a little beyond it."""
+    x = np.array([[5, 0, 0], [0.23, 0, 0], [0.08, 0, 0]]).repeat(50, axis=0)
+    result = certify(by_sign, x, mask=MASK, sigma=0.25, target=0.19, seeds=np.arange(len(x)))
+    clear, borderline, weak = np.median(result.samples.reshape(3, -1), axis=1)
+    assert clear < 40 < weak < borderline <= result.samples.max() == 1000
+    assert result.radius[:50].min() >= 0.19 > result.radius[100:].max()
+    assert np.median(result.radius[100:]) > 0
 
 
 def test_noise_touches_only_the_mask_and_differs_by_row():

@@ -12,8 +12,10 @@ from certifier import anchors, certify, smoothing, voting
 from certifier.flows import FlowCertifier
 from certifier.stopping import Look, Plan
 from certifier.threat import Axis, ThreatModel
+from certifier.wire import wire_threat
 
 ALPHA = 0.05
+WIRE = wire_threat()
 
 
 def worst_error(plan):
@@ -43,7 +45,7 @@ def worst_error(plan):
     [
         (0.001, Plan.fixed(0.25, 0.001, 200)),
         (0.001, Plan.early(0.25, 0.001, 0.19)),
-        (0.001, Plan.early(0.8, 0.001, 0.89, slack=0.08)),
+        (0.001, Plan.early(WIRE.sigma, 0.001, WIRE.target, anchors.half_diagonal(WIRE))),
         (0.001, Plan.early(0.25, 0.001, 0.45, cap=200)),
         (ALPHA, Plan.early(1.0, ALPHA, 0.0, cap=300)),
     ],
