@@ -34,17 +34,18 @@ _BACK_US = np.array([window.value * 1_000_000 for window in Window])
 _LAST_WINDOW = len(Window) - 1
 _AHEAD_US = LOOK_AHEAD_S * 1_000_000
 _PICKS = np.array([(count.group, list(Window).index(count.window), count.measure) for count in COUNTS])
-# A tally of the first group is one distinct member (a size, a port, a host, a source) of the second.
+# A tally of the first group is one distinct member (a port, a host, a source) of the second, and counts so.
 _MEMBERSHIPS = np.array(
     [
-        (Group.EXCHANGE, Group.REPLY),
-        (Group.LINK, Group.PAIR),
-        (Group.LINK, Group.SWEEP),
-        (Group.LINK, Group.SERVICE),
-        (Group.PAIR, Group.TARGET),
+        (Group.EXCHANGE, Group.LINK, 1),
+        (Group.REPLY, Group.LINK, -1),
+        (Group.LINK, Group.PAIR, 1),
+        (Group.LINK, Group.SWEEP, 1),
+        (Group.LINK, Group.SERVICE, 1),
+        (Group.PAIR, Group.TARGET, 1),
     ]
 )
-_FLOWS, _FAILED, _MEMBERS, _FAILED_MEMBERS, _OTHER_MEMBERS = map(int, Measure)
+_FLOWS, _FAILED, _MEMBERS, _FAILED_MEMBERS = map(int, Measure)
 _ACCEPTED = 2
 # Columns of the ring after each group's tally, and places in the cursor array before each window's tail.
 _TIME, _HAS_FAILED = _GROUPS, _GROUPS + 1
@@ -186,17 +187,13 @@ def _count(state: State, entry: Ints, window: int, step: int) -> None:
         for index in range(len(_MEMBERSHIPS)):
             member, whole = entry[_MEMBERSHIPS[index, 0]], entry[_MEMBERSHIPS[index, 1]]
             if counts[member, window, measure] == (step > 0):  # the first to come or the last to go
-                counts[whole, window, members] += step
+                counts[whole, window, members] += step * _MEMBERSHIPS[index, 2]
 
 
 @inner
 def _read(state: State, entry: Ints, row: NDArray[np.float64]) -> None:
     for column in range(len(_PICKS)):
-        tally, window, measure = entry[_PICKS[column, 0]], _PICKS[column, 1], _PICKS[column, 2]
-        if measure == _OTHER_MEMBERS:
-            row[column] = state.counts[tally, window, _MEMBERS] - 1
-        else:
-            row[column] = state.counts[tally, window, measure]
+        row[column] = state.counts[entry[_PICKS[column, 0]], _PICKS[column, 1], _PICKS[column, 2]]
 
 
 @inner

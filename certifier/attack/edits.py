@@ -27,9 +27,13 @@ _NTH = pl.int_range(pl.len()).over("flow", "sent")
 
 
 class Edit(NamedTuple):
-    """The factors by which each thing grows at most. `disguise` changes source port, TTL and window."""
+    """The factors by which each thing grows at most. `disguise` changes source port, TTL and window.
+
+    `pad` adds a random amount to each payload, and `level` rounds payloads up so that they look alike.
+    """
 
     pad: float = 1.0
+    level: float = 1.0
     delay: float = 1.0
     add: float = 1.0
     slow: float = 1.0
@@ -62,7 +66,8 @@ class Traffic:
     def write(self, edit: Edit, random: np.random.Generator, path: Path) -> tuple[pl.DataFrame, int]:
         """Write the edited capture. Returns each flow's new times, and the mask XORed on source ports."""
         packets = self.packets.with_columns(dice=random.random(len(self.packets)), added=False)
-        packets = _slowed(_delayed(_padded(_with_more(packets, edit.add), edit.pad), edit.delay), edit.slow)
+        packets = _padded(_with_more(packets, edit.add), edit.pad, edit.level)
+        packets = _slowed(_delayed(packets, edit.delay), edit.slow)
         headers = self.headers[packets["row"].to_numpy()]
         mask = int(random.integers(1, 1 << 12)) if edit.disguise else 0
         _rewrite(packets, headers, mask, random)
@@ -102,9 +107,10 @@ def _with_more(packets: pl.DataFrame, factor: float) -> pl.DataFrame:
     )
 
 
-def _padded(packets: pl.DataFrame, factor: float) -> pl.DataFrame:
+def _padded(packets: pl.DataFrame, factor: float, level: float) -> pl.DataFrame:
     room = pl.col("payload") + 64 * (_NTH == 0).cast(pl.Int64) * (~pl.col("established")).cast(pl.Int64)
     padding = (room * (factor - 1) * (0.5 + pl.col("dice") / 2)).cast(pl.Int64)
+    padding += -(pl.col("payload") + padding) % round(1 + 64 * (level - 1))
     padding = pl.min_horizontal(padding, (_LONGEST_PACKET - pl.col("wire_length")).clip(0))
     return packets.with_columns(
         extra=pl.when(_SENT, _PLAIN, ~pl.col("added")).then(padding).otherwise("extra")

@@ -18,7 +18,7 @@ from extractors.extraction import Extraction
 
 INSIDE, BEYOND, OUTSIDE = PLACES = ("inside", "beyond", "outside")
 
-_MOVES = ("pad", "delay", "add", "slow")
+_MOVES = ("pad", "level", "delay", "add", "slow")
 _STRONGEST = 16.0
 _HALVINGS = 4
 _ENDS = ("src_ip", "src_port", "dst_ip", "dst_port")

@@ -18,11 +18,12 @@ from certifier.folder import NORMAL
 from certifier.training import TrainingSet
 from extractors.profiles.context import COUNTS
 
-CLASS_SHARES = {NORMAL: 0.5, "Probe": 0.15, "DoS": 0.15, "CredentialAccess": 0.18, "Exploitation": 0.02}
+CLASS_SHARES = {NORMAL: 0.43, "Probe": 0.21, "DoS": 0.17, "CredentialAccess": 0.18, "Exploitation": 0.01}
 
 _VARIANTS = 3000
 _MOST_VARIANTS = 60  # of one episode
 _AS_RECORDED = 0.2  # the share of an episode's weight that stays with its own flows
+_STRAYS = 0.05  # of an attack's weight, given to Normal on top
 _FULL_EPISODE = 30  # flows; a smaller attack leaves little trace in host context, and weighs less
 _KEPT_OF_AN_EPISODE = 1000
 _KEPT_OF_A_KIND = 100
@@ -50,6 +51,8 @@ def training_set(corpus: Corpus, seed: int = 0) -> TrainingSet:
         for number in range(count):
             variant = variants.draw(episode.flows)
             parts.append(_weighted_sample(variant, weight * (1 - _AS_RECORDED) / count, seed + number))
+            if episode.label != NORMAL:
+                parts.append(_weighted_sample(variants.stray(episode.flows), weight * _STRAYS / count, seed))
     return TrainingSet(corpus.profile, pl.concat(parts), corpus.sources())
 
 

@@ -17,6 +17,7 @@ _UNLISTED = ("high_port", "high_port", "low_port")
 _WITH_PORTS = [kind for kind in SERVICES if kind not in ("icmp", "other_protocol")]
 _OFTEN_MOVED = ("web", "remote_login")
 _HELD_OPEN_S = 5
+_SHORT_FLOW = 40  # packets
 _GOT_THROUGH = pl.col("outcome").is_in(["accepted", "answered"])
 _LOGINS = ("remote_login", "file_transfer", "mail", "file_sharing", "directory")
 _COULD_BE_POLLED = (
@@ -24,6 +25,13 @@ _COULD_BE_POLLED = (
     & (pl.col("duration") < _HELD_OPEN_S)
     & ~pl.col("service").is_in(_LOGINS)
 )
+# The range of each script's requests, and of the seconds between them. Only a loop's are all the same.
+_SCRIPTS = {
+    "loop": ((40, _LONGEST), (0.02, 4)),
+    "burst": ((10, 45), (0.02, 2)),
+    "timer": ((40, 600), (1.5, 30)),
+    "proxy": ((200, _LONGEST), (0.02, 2)),
+}
 
 
 class Variants:
@@ -51,13 +59,33 @@ class Variants:
         merged = [flows.with_columns(own=True), *(others.with_columns(own=False) for others in company)]
         return variation.recounted(pl.concat(merged)).filter("own").drop("own")
 
+    def stray(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """A few of an attack's short flows by themselves, on any service. That much happens by accident."""
+        few = flows.filter(pl.col("fwd_packets") < _SHORT_FLOW)
+        few = few.slice(int(self._random.integers(len(few) + 1)), int(self._random.integers(1, 4)))
+        if few.is_empty():
+            return few
+        few = self._on_another_path(few, "Probe").with_columns(truth=pl.lit(NORMAL))
+        return variation.recounted(few)
+
     def _ordinary(self, flows: pl.DataFrame) -> pl.DataFrame:
-        if self._chance(0.25) and len(requests := flows.filter(_COULD_BE_POLLED)):
-            request = requests.slice(int(self._random.integers(len(requests))), 1)
-            return variation.repeated(request, round(self._between(40, _LONGEST)), self._between(0.02, 4))
+        if self._chance(0.4) and len(requests := flows.filter(_COULD_BE_POLLED)):
+            return self._scripted(requests)
         flows = variation.paced(self._stretch_of(flows), self._between(0.4, 2))
         # Without its replies, only TCP that went through can still be told from a scan or a flood.
         return variation.one_sided(flows.filter(_GOT_THROUGH, protocol=_TCP)) if self._chance(0.15) else flows
+
+    def _scripted(self, requests: pl.DataFrame) -> pl.DataFrame:
+        """Requests to one service, as programs send them."""
+        kind = self._random.choice(["loop", "burst", "timer", "proxy"], p=[0.4, 0.2, 0.2, 0.2])
+        (least, most), interval = _SCRIPTS[kind]
+        times = round(self._between(least, most))
+        turns = self._random.integers(len(requests), size=times if kind == "proxy" else 1)
+        flows = variation.repeated(requests, np.resize(turns, times), self._between(*interval))
+        if kind == "loop":
+            return flows
+        variety = self._between(100, 1000) if kind == "proxy" else self._between(3, 60)
+        return variation.padded(flows, self._random.integers(variety, size=times))
 
     def _packet_flood(self, flows: pl.DataFrame) -> pl.DataFrame:
         flows = variation.paced(flows.head(round(self._between(300, 2 * _LONGEST))), self._between(0.3, 2))
@@ -70,7 +98,7 @@ class Variants:
                 flows = variation.scattered(
                     flows, "dst_port", self._random.integers(1 << 16, size=len(flows))
                 )
-            elif flows["protocol"][0] == _TCP and self._chance(0.3):
+            elif flows["protocol"][0] == _TCP and self._chance(0.5):
                 return variation.reflected(flows)
         return variation.one_sided(flows) if self._chance(0.3) else flows
 
@@ -84,7 +112,8 @@ class Variants:
             least = 60 if label == "CredentialAccess" else 100
         if label == "DoS" and self._chance(0.3):  # the target hangs up early, or the capture ends
             flows = variation.farther(flows.filter(outcome="accepted"), 0, self._between(0.001, 0.3))
-        flows = variation.paced(flows.head(round(self._between(least, _LONGEST))), self._between(0.4, 2.5))
+        flows = flows.head(round(self._between(least, np.clip(1.5 * len(flows), least, _LONGEST))))
+        flows = variation.paced(flows, self._between(0.4, 2.5))
         return variation.one_sided(flows) if label == "Probe" and self._chance(0.15) else flows
 
     def _on_another_path(self, flows: pl.DataFrame, label: str) -> pl.DataFrame:
@@ -92,6 +121,10 @@ class Variants:
         flows = variation.farther(flows, round_trip, self._between(0.5, 2))
         flows = variation.resized(flows, "fwd", self._between(0.6, 1.7), self._between(0.6, 1.7))
         flows = variation.resized(flows, "bwd", self._between(0.5, 2), self._between(0.6, 1.7))
+        if label in ("Probe", "DoS") and self._chance(0.2):  # with filler, of one size or of many
+            most = self._between(2, 1400)
+            filler = self._random.integers(most, size=len(flows) if self._chance(0.5) else 1)
+            flows = variation.padded(flows, filler * (flows["fwd_packets"] < 3).to_numpy())
         service = variation.commonest(flows, "service")
         if label in ("Probe", "DoS") and service in _WITH_PORTS and self._chance(0.4):
             return variation.on_service(flows, self._random.choice(_WITH_PORTS))

@@ -57,6 +57,11 @@ def resized(flows: pl.DataFrame, side: str, payload: float, segments: float) -> 
     return flows.with_columns(value.round().cast(flows.schema[name]) for name, value in scaled.items())
 
 
+def padded(flows: pl.DataFrame, payload: NDArray[np.int64]) -> pl.DataFrame:
+    """Add so many bytes to what each flow's initiator sent."""
+    return flows.with_columns(pl.col("fwd_bytes", "opening_fwd_bytes") + pl.Series(payload))
+
+
 def one_sided(flows: pl.DataFrame) -> pl.DataFrame:
     """Lose the replies. An initiator that goes on after its SYN still shows that it was accepted."""
     outcomes = []
@@ -75,10 +80,11 @@ def on_service(flows: pl.DataFrame, service: str) -> pl.DataFrame:
     return flows.with_columns(service=pl.when(moves).then(kind).otherwise("service"))
 
 
-def repeated(flow: pl.DataFrame, times: int, interval_s: float) -> pl.DataFrame:
-    """One flow again and again, as a timer or a loop would send it."""
+def repeated(flows: pl.DataFrame, turns: NDArray[np.int64], interval_s: float) -> pl.DataFrame:
+    """These rows, one after another over the first one's link, as a timer or a proxy would send them."""
     micros = (pl.int_range(pl.len()) * interval_s * 1e6).cast(pl.Int64)
-    return flow[[0] * times].with_columns(first_seen=micros.cast(flow.schema["first_seen"]))
+    link = pl.col("src_ip", "dst_ip", "dst_port", "protocol", "service").first()
+    return flows[turns].with_columns(link, first_seen=micros.cast(flows.schema["first_seen"]))
 
 
 def scattered(flows: pl.DataFrame, column: str, choices: NDArray[np.int64]) -> pl.DataFrame:

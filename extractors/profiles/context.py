@@ -29,21 +29,23 @@ class Window(Enum):
 
 
 class Measure(IntEnum):
-    """What is counted. A group's members are its distinct request sizes, ports, hosts or sources."""
+    """What is counted. A group's members are its distinct ports, hosts or sources.
+
+    A link's are the request sizes that drew a reply of the same size as another request did.
+    """
 
     FLOWS = 0
     FAILED = 1
     MEMBERS = 2
     FAILED_MEMBERS = 3
-    OTHER_MEMBERS = 4
 
 
 # What the flows of a group have in common, and what its members are.
 _LINK = "from this source to this host and port"
 _WORDS = {
     Group.EXCHANGE: (f"{_LINK} with the same opening bytes both ways", ""),
-    Group.REPLY: (f"{_LINK} with the same opening_bwd_bytes", "request sizes"),
-    Group.LINK: (_LINK, ""),
+    Group.REPLY: (f"{_LINK} with the same opening_bwd_bytes", ""),
+    Group.LINK: (_LINK, "request sizes"),
     Group.PAIR: ("from this source to this host", "ports"),
     Group.SWEEP: ("from this source to this port", "hosts"),
     Group.SERVICE: ("to this host and port", "sources"),
@@ -54,7 +56,6 @@ _FORMULAS = {
     Measure.FAILED: "silent or refused flows",
     Measure.MEMBERS: "distinct {members} of the flows",
     Measure.FAILED_MEMBERS: "distinct {members} of the silent or refused flows",
-    Measure.OTHER_MEMBERS: "distinct {members}, other than this flow's, of the flows",
 }
 
 
@@ -72,6 +73,8 @@ class Count(NamedTuple):
         unit = members if self.measure >= Measure.MEMBERS else "flows"
         span = f"from {self.window.value} s before this one began to {LOOK_AHEAD_S} s after"
         formula = f"{_FORMULAS[self.measure].format(members=members)} {shared}, {span}"
+        if (self.group, self.measure) == (Group.LINK, Measure.MEMBERS):
+            formula = f"for each opening_bwd_bytes, all but one of the {formula}"
         reason = "Follows from the pace and spread of a whole campaign"
         return Feature(self.name, unit, NON_NEGATIVE, formula, Tag.IC, reason, whole=True)
 
@@ -82,7 +85,7 @@ COUNTS = (
     Count("repeats_10m", Group.LINK, Window.LONG, Measure.FLOWS),
     # A poller asks the same thing each time. A guesser asks many things, and is told the same.
     Count("identical_repeats", Group.EXCHANGE, Window.MINUTE, Measure.FLOWS),
-    Count("requests_answered_alike", Group.REPLY, Window.LONG, Measure.OTHER_MEMBERS),
+    Count("requests_answered_alike", Group.LINK, Window.LONG, Measure.MEMBERS),
     Count("ports_tried", Group.PAIR, Window.MINUTE, Measure.MEMBERS),
     Count("ports_failed", Group.PAIR, Window.LONG, Measure.FAILED_MEMBERS),
     Count("hosts_tried", Group.SWEEP, Window.BURST, Measure.MEMBERS),

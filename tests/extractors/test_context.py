@@ -9,7 +9,6 @@ from extractors.profiles.context import COUNTS, LOOK_AHEAD_S, Group, Measure
 LINK = ("src", "dst", "port")
 KEYS = {
     Group.EXCHANGE: ((*LINK, "fwd_bytes", "bwd_bytes"), None),
-    Group.REPLY: ((*LINK, "bwd_bytes"), "fwd_bytes"),
     Group.LINK: (LINK, None),
     Group.PAIR: (("src", "dst"), "port"),
     Group.SWEEP: (("src", "port"), "dst"),
@@ -48,7 +47,10 @@ def by_definition(openings, index, count):
         counted &= openings["outcome"] < 2
     if count.measure in (Measure.FLOWS, Measure.FAILED):
         return counted.sum()
-    return len(set(parts[member][counted])) - (count.measure == Measure.OTHER_MEMBERS)
+    if count.group == Group.LINK:
+        requests, replies = parts["fwd_bytes"][counted], parts["bwd_bytes"][counted]
+        return sum(len(set(requests[replies == reply])) - 1 for reply in set(replies))
+    return len(set(parts[member][counted]))
 
 
 def rows_of(openings, cuts=(), **options):
