@@ -63,7 +63,7 @@ class Followed:
     def missed(self, now: float) -> None:
         """Take note that the file is gone. While it is open, what was written to it can still be read."""
         self.absences += 1
-        if self._reader:
+        if self._reader and not self._reader.is_overwritten():
             self._sight(self._reader.size(), now)
 
     def fill(self) -> bool:
@@ -78,7 +78,7 @@ class Followed:
             known = min(max(self.place.frames - self._passed, 0), len(records))
             self._passed += len(records)
             self.head = Frames(data, records[known:])
-            if self._reader.overwritten:
+            if not len(records) and self._reader.is_overwritten():
                 self.close()
             elif not len(records):
                 self.place.read_size, self.problem = size, self._reader.problem

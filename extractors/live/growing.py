@@ -26,15 +26,19 @@ class GrowingCapture:
         self._batches: Iterator[Frames] | None = None
         self._limit = 0
         self._dry = False
+        self._head = os.pread(self._file.fileno(), _HEAD, 0)
         self.position = 0  # In the file as stored.
         self.problem: str | None = None
-        self.overwritten = False
 
     def close(self) -> None:
         self._file.close()
 
     def size(self) -> int:
         return os.fstat(self._file.fileno()).st_size
+
+    def is_overwritten(self) -> bool:
+        """`tcpdump -W` writes over its oldest file, whose new bytes must not be taken for the old."""
+        return os.pread(self._file.fileno(), len(self._head), 0) != self._head
 
     def read(self, limit: int) -> Frames:
         """The next frames within the file's first `limit` bytes. None are left there if it is empty."""
@@ -57,14 +61,10 @@ class GrowingCapture:
         return _NONE
 
     def _chunks(self) -> Iterator[bytes]:
-        handle = self._file.fileno()
-        head = os.pread(handle, _HEAD, 0)
         while True:
             wanted = min(self._chunk_size, max(self._limit - self.position, 0))
-            chunk = os.pread(handle, wanted, self.position)
-            # `tcpdump -W` writes over its oldest file, whose new bytes must not be taken for the old.
-            if os.pread(handle, len(head), 0) != head:
-                self.overwritten = True
+            chunk = os.pread(self._file.fileno(), wanted, self.position)
+            if self.is_overwritten():
                 return
             self.position += len(chunk)
             self._dry = not chunk

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from sensor.cli.options import DbOption, DeviceOption, ModelOption
+from sensor.cli.options import DbOption, DeviceOption, ModelOption, RayOption
 from sensor.settings import Settings, load_settings, require_one_input
 
 app = typer.Typer()
@@ -56,6 +56,7 @@ def run(
     model: ModelOption = None,
     sensor: SensorName = None,
     device: DeviceOption = None,
+    ray: RayOption = None,
 ) -> None:
     """Run beside a sensor: classify and certify an interface's or a folder's traffic until stopped."""
     settings = daemon_settings(**locals())

@@ -67,7 +67,7 @@ class Retention:
             self._recheck_at = time.monotonic() + _RECHECK_S
         ages = {
             Tier.ORDINARY: settings.keep_flows,
-            Tier.ALERTS: max(settings.keep_alerts, settings.keep_flows),
+            Tier.LABELLED: max(settings.keep_alerts, settings.keep_flows),
         }
         for tier, age in ages.items():
             while self._has_time() and self._remove(tier, int((now - age).timestamp()), _AT_ONCE, "age"):

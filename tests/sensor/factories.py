@@ -1,6 +1,7 @@
 """Flows to order, and a model whose verdicts follow from `fwd_bytes`. The certifier is the real one."""
 
 import math
+import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -142,3 +143,8 @@ def assert_consistent(store):
     assert sql(store, f"SELECT {kept} FROM incidents ORDER BY 1") == sql(store, recounted)
     no_evidence = "reason IN ('overturned', 'abstained') AND incident_id IS NOT NULL"
     assert not rows(f"uncertified_alerts WHERE {no_evidence}")
+
+
+def collected(count, kind="probe", *, ago=0, **fields):
+    """Flows as a daemon stores them, `ago` seconds before now."""
+    return flows(count, kind, collected_at=int(time.time() - ago), **fields)
