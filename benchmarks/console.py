@@ -28,7 +28,7 @@ from sensor.cli.output import print_whole, remark, table
 from sensor.console.server import Server
 from sensor.intake import Intake
 from sensor.models import ChosenModel, adopt
-from sensor.settings import Settings
+from sensor.settings import load_settings
 from storage import analysts, queue, schema
 from storage.queries import Filter
 from storage.store import Store
@@ -79,7 +79,7 @@ def fill(store: Store, chosen: ChosenModel, alerts: int) -> int:
 def logged_in(store: Store) -> Iterator[httpx.Client]:
     with store.write() as db:
         token = analysts.issue_token(db, "benchmark")
-    server = Server(store, Settings(console_port=0))
+    server = Server(store, load_settings(console_port=0))
     thread = threading.Thread(target=server.run)
     thread.start()
     try:
@@ -113,7 +113,7 @@ def main(
     db: Annotated[list[str] | None, typer.Option(help="Twice: a small and a large store to keep.")] = None,
 ) -> None:
     """The large stores take about 1 GB each, one after the other."""
-    chosen = ChosenModel.of(Settings())
+    chosen = ChosenModel.of(load_settings())
     for name in ["The given stores"] if db else ["SQLite", "PostgreSQL"]:
         with ExitStack() as stack:
             if name == "PostgreSQL":

@@ -13,6 +13,7 @@ from sqlalchemy import (
     FromClause,
     Label,
     Select,
+    func,
     null,
     or_,
     select,
@@ -80,7 +81,10 @@ def alert_queries(db: Connection, wanted: Filter, certified: bool | None = None)
         if kind in kinds and certified in (None, kind):
             query = _flow_query(view, wanted)
             query = query.add_columns(null().label("reason")) if kind else query
-            yield query if shortlist is None else query.where(view.c.flow_id.in_(shortlist))
+            if shortlist is not None:  # An order that no index has, or SQLite would walk all of that index.
+                order = (func.coalesce(view.c.first_seen, view.c.last_seen).desc(), view.c.flow_id.desc())
+                query = query.where(view.c.flow_id.in_(shortlist)).order_by(None).order_by(*order)
+            yield query
 
 
 def incidents(

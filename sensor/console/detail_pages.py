@@ -30,7 +30,7 @@ def incident(request: Request, store: OpenStore, incident_id: str) -> Response:
         example = next((row for row in rows if row["radius"]), rows[0] if rows else None)
         flow = example and explain(db, example["flow_id"])
         done = actions.history(db, _ACTIONS_SHOWN, incident_id=found["incident_id"])
-        shown = {"incident": found, "rows": rows, "flow": flow, "actions": done, "margin": margins(db)}
+        shown: Row = {"incident": found, "rows": rows, "flow": flow, "actions": done, "margin": margins(db)}
     return render(
         request,
         "incident.html",
@@ -46,7 +46,7 @@ def flow(request: Request, store: OpenStore, flow_id: str) -> Response:
     with store.read() as db:
         found = explain(db, flow_id)
         done = actions.history(db, _ACTIONS_SHOWN, flow_id=found["flow_id"])
-        shown = {"flow": found, "actions": done, "rule_id": breakdown.muted_by(db, found["flow_id"])}
+        shown: Row = {"flow": found, "actions": done, "rule_id": breakdown.muted_by(db, found["flow_id"])}
     return render(
         request, "flow.html", declared=_declared(found), display_filter=wireshark.for_flow(found), **shown
     )

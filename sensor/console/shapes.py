@@ -96,8 +96,8 @@ def _page(row: Any) -> type[BaseModel]:
 
 
 Action = _row("Action", actions.COLUMNS)
-PAGES = {
-    **{what: _page(_row(what.title()[:-1], listing.columns)) for what, listing in LISTS.items()},
+PAGES: dict[str, type[BaseModel]] = {
+    **{str(what): _page(_row(what.title()[:-1], listing.columns)) for what, listing in LISTS.items()},
     "mutes": _page(_row("MuteRule", mute_rules.COLUMNS)),
     "actions": _page(Action),
 }

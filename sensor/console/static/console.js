@@ -87,8 +87,10 @@ async function refresh() {
 }
 
 async function keepFresh() {
+  const started = performance.now();
   if (!isBusy()) one("#stale").hidden = await refresh().then(() => true, () => false);
-  setTimeout(keepFresh, REFRESH_MS);
+  // A slow search must not keep the store busy.
+  setTimeout(keepFresh, Math.max(REFRESH_MS, 20 * (performance.now() - started)));
 }
 
 if (one("#live")) setTimeout(keepFresh, REFRESH_MS);

@@ -16,6 +16,7 @@ SPELLINGS = {
         "churning": "WITHOUT ROWID",
         "false": "0",
         "true": "1",
+        "likely": "likely",  # Or its planner takes half of a table for ten rows.
         "now": "strftime('%Y-%m-%d %H:%M:%f', 'now')",
     },
     "postgresql": {
@@ -28,6 +29,7 @@ SPELLINGS = {
         "churning": "WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000)",
         "false": "false",
         "true": "true",
+        "likely": "",
         "now": "statement_timestamp()",
     },
 }
@@ -181,7 +183,7 @@ LEFT JOIN models m ON m.model_id = f.model_id;
 
 CREATE VIEW certified_alerts AS
 SELECT {alert_columns}, f.src_key, f.dst_key
-FROM {alert_tables} WHERE a.certified = {true};
+FROM {alert_tables} WHERE {likely}(a.certified = {true});
 
 CREATE VIEW uncertified_alerts AS
 SELECT {alert_columns},
@@ -189,7 +191,7 @@ SELECT {alert_columns},
          WHEN a.label = 'Normal' THEN 'overturned'
          ELSE 'weak' END AS reason,
     f.src_key, f.dst_key
-FROM {alert_tables} WHERE a.certified = {false};
+FROM {alert_tables} WHERE {likely}(a.certified = {false});
 
 CREATE VIEW incidents AS
 SELECT incident_id, revision, sensor, label, status, severity, direction, first_seen, last_seen,
