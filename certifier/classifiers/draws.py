@@ -37,6 +37,7 @@ class Draws:
         """`size` flows with `copies` copies of each."""
         random = np.random.default_rng([self._seed, 2, step])
         rows = self._reach.searchsorted(random.uniform(0, self._reach[-1], size), side="right")
+        noise: np.ndarray
         if self._stored is None:
             noise = random.standard_normal((size, copies, len(self._deviations)))
         else:

@@ -46,7 +46,7 @@ def fine_tune(
             torch.manual_seed(recipe.seed * steps + step)  # for dropout
             with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
                 logits = network(points, noisy)
-            _loss(logits.float(), torch.from_numpy(labels).to(device), recipe.consistency).backward()  # type: ignore[no-untyped-call]
+            _loss(logits.float(), torch.from_numpy(labels).to(device), recipe.consistency).backward()
             nn.utils.clip_grad_norm_(trainable, 1.0)
         optimizer.step()  # Without gradients it does nothing, and only the schedule catches up.
         optimizer.zero_grad()

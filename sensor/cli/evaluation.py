@@ -124,12 +124,12 @@ def _by_folds(
 ) -> "pl.DataFrame":
     import polars as pl
 
-    from certifier.classifiers import Recipe
+    from certifier.classifiers.recipe import recipe_of
     from certifier.evaluation import cross_judge, folds_of, labelled
 
     if spec.threat.name != "wire":
         raise SensorError(f"--folds trains `wire` models, and model {spec.id} is not one")
-    recipe = Recipe(**spec.recipe | {"device": settings.device})
+    recipe = recipe_of(**{**spec.recipe, "device": settings.device})
     folds, parts = folds_of(labelled(corpus, scored), count), []
     with progress_bar("Training and certifying folds", count) as advance:
         for verdicts in cross_judge(corpus, folds, spec.threat, recipe, settings.alpha):

@@ -46,7 +46,7 @@ def study(
 
     workshop = Workshop(output, load_settings(device=device).device, progress_bar)
     design, data, changes = Design.read(recipe), data or recipe.parent, {"base": base}
-    control = design.captures and PacketControl(design.captures, workshop, data, changes)
+    control = PacketControl(design.captures, workshop, data, changes) if design.captures else None
     trials = running.prepare(design, workshop, data, changes, remark)
     output.mkdir(parents=True, exist_ok=True)
     for results in running.run(trials, control, remark):

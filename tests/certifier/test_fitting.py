@@ -46,6 +46,15 @@ def test_a_saved_model_certifies_flows_that_it_never_saw(settings, data, threat,
     assert measure(Model.load(tmp_path / "model"), unseen, seed=0).certified(threat.target) > 0.9
 
 
+@pytest.mark.parametrize(
+    "baseline", [paper.without_dc, lambda threat: paper.traffic_aware(threat, 0.25, 0.25)]
+)
+def test_packed_learns_with_no_noised_or_no_fixed_feature(baseline, data, threat, tmp_path):
+    recipe = Recipe(base=tiny_backbone(tmp_path / "base", "gpt2"), steps=40, batch=32, precision="bfloat16")
+    training.train(data, baseline(threat), recipe, tmp_path / "model")
+    assert measure(Model.load(tmp_path / "model"), data.flows, seed=0).certified(threat.target) > 0.9
+
+
 @pytest.mark.parametrize("classifier", ["packed", "text"])
 def test_an_interrupted_run_ends_as_an_unbroken_one(classifier, data, threat, base, tmp_path, monkeypatch):
     recipe = Recipe(classifier, base, steps=6, batch=4, dropout=0.1)

@@ -34,7 +34,7 @@ class TextNetwork(nn.Module):
         answers = torch.tensor(self.prompts.class_tokens, device=words.device)
         others = words.index_fill(1, answers, -torch.inf).logsumexp(1, keepdim=True)
         classes = words[:, answers] + nn.functional.linear(states, self.shift)
-        return torch.cat([classes, others], dim=1).unflatten(0, noisy.shape[:2])
+        return torch.cat([classes, others], dim=1).reshape(*noisy.shape[:2], -1)
 
     @torch.no_grad()
     def merge_shift(self, shift: Tensor) -> None:

@@ -1,9 +1,11 @@
 """Tuning a language model to answer a flow's prompt with its class."""
 
 from pathlib import Path
+from typing import cast
 
 import safetensors.torch
 import torch
+from transformers import PreTrainedModel
 
 from certifier.classifiers import Examples, Fitted, Progress, Recipe, backbone, base_files
 from certifier.classifiers.fitting import fine_tune
@@ -27,7 +29,8 @@ def fit(
     network = TextNetwork(backbone.load_decoder(files, with_head=True), prompts)
     if not recipe.gradient_checkpointing:  # which keeps no keys and values
         network.try_sharing()
-    backbone.add_adapters(network.model.base_model, recipe.adapters == "attention", recipe.dropout)
+    decoder = cast(PreTrainedModel, network.model.base_model)
+    backbone.add_adapters(decoder, recipe.adapters == "attention", recipe.dropout)
     network.shift.requires_grad_(recipe.adapters == "all")
     fine_tune(network, network.model, examples, threat, recipe, on_step, checkpoint)
     adapters = {name: tensor.cpu() for name, tensor in network.state_dict().items() if ".lora_" in name}
