@@ -22,7 +22,7 @@ class Daemon:
     ) -> None:
         self.folder = folder
         kept = {name: value for name, value in os.environ.items() if not name.startswith("FLOWCERT_")}
-        chosen = {"eve": "eve.json", "listen": "127.0.0.1:0"} | settings
+        chosen = {"eve": "eve.json", "listen": "127.0.0.1:0", "certify_at_stop": 120} | settings
         given = {f"FLOWCERT_{name.upper()}": str(value) for name, value in chosen.items()}
         command = [
             *inside,
@@ -53,7 +53,7 @@ class Daemon:
 
     def stop(self) -> int:
         self.process.terminate()
-        return self.process.wait(90)
+        return self.process.wait(240)
 
     def events(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in (self.folder / "eve.json").read_text().split("\n")[:-1]]

@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import TYPE_CHECKING, Any
 
 from sensor.errors import SensorError
-from sensor.text import printable
+from sensor.text import length, printable
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -24,12 +24,10 @@ STATUSES = {
     "flows": (*_PROVED, "abstained", "skipped"),
 }
 LARGEST, LARGEST_SERIAL = 2**62, 2**31 - 1  # What both databases take as a number, and as a row's own.
-AGE = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
 SURICATA = ("alerted", "silent")
 _MUTED = {"hide": False, "show": None, "only": True}
 _MOST_VALUES = 200
 _LONGEST_PROSE = 4000
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def read_filter(db: "Connection", what: str, given: Mapping[str, Any]) -> "Filter":
@@ -95,8 +93,8 @@ def moment(text: str | None, *, ahead: bool = False) -> datetime | None:
         return None
     text = text.strip()
     try:
-        if age := AGE.fullmatch(text):
-            return datetime.now(UTC) + (1 if ahead else -1) * timedelta(**{_UNITS[age[2]]: float(age[1])})
+        if (age := length(text)) is not None:
+            return datetime.now(UTC) + (1 if ahead else -1) * age
         time = datetime.fromisoformat(text.upper().removesuffix("UTC").strip())
         return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):

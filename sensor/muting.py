@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from sensor import filters
 from sensor.errors import NotFoundError, SensorError
-from sensor.text import printable
+from sensor.text import length, printable
 from sensor.triage import recorded
 from storage import actions, mute_rules, mutes
 from storage.mute_rules import Rule
@@ -54,14 +54,16 @@ def add(db: Connection, analyst: str, given: Mapping[str, Any]) -> Row:
     rule = read_rule(given, filters.classes(db))
     if rule.expires_at and rule.expires_at <= datetime.now(UTC):
         raise SensorError(f"the expiry {given['expires']} has passed")
-    return _applied(db, _add(db, analyst, rule))
+    action = _add(db, analyst, rule)
+    return _counted(db, action, _apply(db, [action], []))
 
 
 def remove(db: Connection, analyst: str, rule_id: int) -> Row:
     """Remove a rule, show again what only it hid, and return the record of that."""
     for rule in mute_rules.rules(db):
         if rule["rule_id"] == rule_id:
-            return _applied(db, _remove(db, analyst, rule))
+            action = _remove(db, analyst, rule)
+            return _counted(db, action, _apply(db, [], [action]))
     raise NotFoundError(f"there is no mute rule {rule_id}")
 
 
@@ -75,12 +77,8 @@ def load_file(db: Connection, path: Path, analyst: str) -> Loaded:
         if rule["file"] == origin
     }
     new = [rule for rule in wanted if not stored.pop(tuple(rule.columns().values()), None)]
-    for outdated in stored.values():
-        _remove(db, analyst, outdated)
-    for rule in new:
-        _add(db, analyst, rule, origin)
-    if new or stored:
-        _apply(db)
+    removals = [_remove(db, analyst, outdated) for outdated in stored.values()]
+    _apply(db, [_add(db, analyst, rule, origin) for rule in new], removals)
     return Loaded(len(new), len(stored), len(wanted) - len(new))
 
 
@@ -103,6 +101,8 @@ def _entries(path: Path) -> list[tuple[int, Any]]:
     entries = tables.pop("mute", [])
     if tables or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise SensorError(f"{path} must hold only rules, each under a line [[mute]]")
+    if len(entries) > MOST_RULES:
+        raise SensorError(f"{path} has more than {MOST_RULES:,} rules: cover ranges with CIDRs")
     return list(enumerate(entries, 1))
 
 
@@ -114,31 +114,31 @@ def _read_entry(path: Path, place: int, entry: dict[str, Any], classes: list[str
                 raise SensorError(f"there is no field {name}: choose from {', '.join(FIELDS)}")
             if not isinstance(value, str | int | date) or (name in FIELDS[:4] and not str(value).strip()):
                 raise SensorError(f"{name} takes one value")
-        if filters.AGE.fullmatch(str(entry.get("expires")).strip()):
+        if length(str(entry.get("expires"))) is not None:
             raise SensorError("in a file, write the expiry as a date: a span would start anew at each load")
         return read_rule(entry, classes)
     except SensorError as error:
         raise SensorError(f"{path}, rule {place}: {error}") from None
 
 
-def _add(db: Connection, analyst: str, rule: Rule, file: str | None = None) -> int:
+def _add(db: Connection, analyst: str, rule: Rule, file: str | None = None) -> Row:
     rule_id = mute_rules.add(db, rule, analyst, file)
     subject = f"mute rule {rule_id}, for {scope(rule.columns())}"
-    return actions.record(db, analyst, "mute", subject, rule.reason, rule_id=rule_id)
+    return recorded(db, actions.record(db, analyst, "mute", subject, rule.reason, rule_id=rule_id))
 
 
-def _remove(db: Connection, analyst: str, rule: Row) -> int:
+def _remove(db: Connection, analyst: str, rule: Row) -> Row:
     mute_rules.set_removed(db, rule["rule_id"], True)
     subject = f"mute rule {rule['rule_id']}, for {scope(rule)}"
-    return actions.record(db, analyst, "unmute", subject, rule_id=rule["rule_id"])
+    return recorded(db, actions.record(db, analyst, "unmute", subject, rule_id=rule["rule_id"]))
 
 
-def _applied(db: Connection, action_id: int) -> Row:
-    actions.amend(db, action_id, affected=_apply(db))
-    return recorded(db, action_id)
+def _counted(db: Connection, action: Row, affected: int) -> Row:
+    actions.amend(db, action["action_id"], affected=affected)
+    return action | {"affected": affected}
 
 
-def _apply(db: Connection) -> int:
-    if sum(not rule["expired"] for rule in mute_rules.rules(db)) > MOST_RULES:
+def _apply(db: Connection, additions: list[Row], removals: list[Row]) -> int:
+    if additions and sum(not rule["expired"] for rule in mute_rules.rules(db)) > MOST_RULES:
         raise SensorError(f"at most {MOST_RULES:,} mute rules can be in force: cover ranges with CIDRs")
-    return mutes.apply(db)
+    return mutes.apply(db, *([each["rule_id"] for each in part] for part in (additions, removals)))

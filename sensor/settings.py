@@ -64,6 +64,8 @@ class Settings(BaseSettings):
     community_seed: int = Field(0, ge=0, le=0xFFFF)
     alpha: float = Field(0.001, gt=0, lt=0.5)
     device: str = "auto"
+    ray: str | None = Field(None, pattern=r"^(auto|[^\s/@]+:\d{1,5})$")
+    ray_workers: int | None = Field(None, ge=1)
     lease_seconds: float = Field(15, gt=0, le=86_400)
     busy_timeout: float = Field(30, ge=0, le=86_400)
 
@@ -81,6 +83,7 @@ class Settings(BaseSettings):
     webhook_timeout: Span = timedelta(seconds=10)
     certify_every: Span = timedelta(seconds=2)
     certify_cron: str | None = None
+    certify_at_stop: Span = timedelta(seconds=15)
     max_backlog: int = Field(100_000, ge=0)
     threads: int = Field(1, ge=1)
     keep_flows: Span = timedelta(days=1)

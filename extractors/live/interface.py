@@ -43,6 +43,12 @@ class Capture:
         self._process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, process_group=0
         )
+        # If this process is killed, that input ends, and the engine does not go on capturing.
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", "trap '' TERM; read _; kill -s KILL 0"],
+            stdin=pipe,
+            process_group=self._process.pid,
+        )
         self._threads = [Thread(target=each, daemon=True) for each in (self._drain, self._hear)]
         for thread in self._threads:
             thread.start()
@@ -75,14 +81,16 @@ class Capture:
 
     def close(self) -> None:
         """End the engine. What it has printed can still be read."""
-        for ending in (signal.SIGTERM, signal.SIGKILL):
-            if self._process.returncode is None or self._threads[1].is_alive():
-                with suppress(ProcessLookupError):
-                    os.killpg(self._process.pid, ending)
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(2)
-            for thread in self._threads:
-                thread.join(1)
+        if self._watchdog.returncode is not None:
+            return
+        os.killpg(self._process.pid, signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
+        os.killpg(self._process.pid, signal.SIGKILL)
+        self._watchdog.communicate()
+        self._process.wait()
+        for thread in self._threads:
+            thread.join(1)
 
     def _next_piece(self) -> bytes:
         gathered = bytearray()

@@ -2,7 +2,7 @@
 
 It is given the settings as a line on its standard input. Another line asks it to finish what waits
 and end, and the end of that input, which means that the daemon is gone, ends it at once. It prints
-a line after each batch and each run: what went wrong, or nothing.
+a line once it is ready, and after each batch and run: what went wrong, or nothing.
 """
 
 import json
@@ -22,6 +22,7 @@ from sensor.failures import EXPECTED, one_line
 from sensor.settings import Settings
 
 _RESTART_S = 10
+_AGAIN = "; it is being started again"
 
 
 class CertifierProcess:
@@ -40,12 +41,12 @@ class CertifierProcess:
             if self._problem:
                 raise SensorError(self._problem)
             return
-        cause = self._problem or f"its process has ended with status {status}"
+        cause = (self._problem or f"its process has ended with status {status}").removesuffix(_AGAIN)
         if time.monotonic() >= self._started_at + _RESTART_S:
             self.close()
-            self._start()
+            self._start(cause + _AGAIN)
             self.restarts += 1
-        raise SensorError(f"{cause}; it is being started again")
+        raise SensorError(cause + _AGAIN)
 
     def finish(self, seconds: float) -> None:
         """Give it this long for the flows that wait. Those that are left stay pending."""
@@ -60,8 +61,8 @@ class CertifierProcess:
         with suppress(BrokenPipeError):
             self._process.stdin.close()
 
-    def _start(self) -> None:
-        self._problem, self._started_at = "", time.monotonic()
+    def _start(self, problem: str = "") -> None:
+        self._problem, self._started_at = problem, time.monotonic()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
@@ -99,6 +100,7 @@ def main() -> None:
     store, chosen = Store(settings.db, settings.busy_timeout), ChosenModel.of(settings)
     adopt(store, chosen)
     rounds, _ = Rounds(store, chosen), chosen.certifier
+    print(flush=True)
 
     def run() -> bool:
         is_last = finishing.is_set()

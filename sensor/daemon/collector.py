@@ -18,7 +18,7 @@ from sensor.text import iso_time
 from storage import checkpoints
 from storage.store import Store
 
-HEARTBEAT_S = 10
+_HEARTBEAT_S, _RETRY_S = 10, 3
 _MOST_HELD = 500_000  # Flows from a live link that wait in memory for the store.
 
 
@@ -45,7 +45,7 @@ class Collector:
         self._require_room = require_room
         self._held: deque[pl.DataFrame] = deque()
         self._stored = self._lost = 0
-        self._committed_at = 0.0
+        self._tried_at = 0.0
         self._counts = self._count()
 
     def counts(self) -> dict[str, int]:
@@ -58,16 +58,15 @@ class Collector:
             with self._health.guard("input"):
                 busy = self._feed.pull(stalled=bool(self._held))
             self._take()
-            with self._health.guard("store"):
-                if (
-                    self._held
-                    or began >= self._committed_at + HEARTBEAT_S
-                    or "store" in self._health.problems
-                ):
+            is_failing = "store" in self._health.problems
+            pause = _RETRY_S if is_failing else 0 if self._held else _HEARTBEAT_S
+            if began >= self._tried_at + pause:
+                self._tried_at = began
+                with self._health.guard("store"):
                     self._commit()
                     self._feed.rest()
             self._counts, self.turned_at = self._count(), time.monotonic()
-            if not busy or self._held:
+            if not busy:
                 stop.wait(began + ROUND_S - time.monotonic())
 
     def flush(self) -> None:
@@ -124,7 +123,6 @@ class Collector:
             counts = self._count() | {"flows": self._stored + stored}
             checkpoints.save_json(db, settings.sensor, "report", report | counts | {"problems": problems})
         self._stored += stored
-        self._committed_at = time.monotonic()
         for _ in batches:
             self._held.popleft()
 

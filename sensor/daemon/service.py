@@ -28,7 +28,6 @@ from storage.store import Store
 
 log = logging.getLogger("flowcert")
 
-_FINISH_S = 15
 _STUCK_S = 120
 
 
@@ -74,7 +73,7 @@ def serve(settings: Settings, stop: Event) -> None:
         except RelievedError as error:
             raise SensorError(str(error)) from None
         if _pending(store):
-            certifier.finish(_FINISH_S)
+            certifier.finish(settings.certify_at_stop.total_seconds())
         chores.finish()
         counts = collector.counts() | {"pending": _pending(store)}
         summary = "stopped: %(flows)d flows were stored, and %(pending)d wait for a certificate"

@@ -63,13 +63,15 @@ class Follower:
         while time.monotonic() < deadline:
             if self._unstored is None:
                 if not (lines := self._tail.read()):
-                    return
+                    break
                 self._unstored = self.reader.read(lines).with_columns(collected_at=int(time.time()))
             _store(self._store, self._sensor, self._unstored)
             with self._store.write() as db:
                 checkpoints.save_json(db, self._sensor, self._name, self._tail.mark)
             self.records += len(self._unstored)
             self._unstored = None
+        if not self.records:
+            require_records(self._tail.path, self.reader, pl.DataFrame())
 
     def close(self) -> None:
         self._tail.close()

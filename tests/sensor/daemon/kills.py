@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import random
 import signal
-import time
 
 from benchmarks.ring import Ring
 from benchmarks.traffic import FILE_HEADER, conversations
@@ -105,12 +104,20 @@ def watch_killed_twenty_times(folder, trees):
         )
         return process
 
-    for part in parts:
+    longest, stored = 0.4, [0]
+    for part in parts:  # The moments close in on the time of the first commit.
         ring.write(part)
-        assert kill(folder, started(snapshot_seconds=moments.choice([0, 60, 60])), moments.uniform(0, 0.6))
-    assert query(folder / "flowcert.db", "SELECT count(*) FROM flows") > [(100,)]
+        assert kill(
+            folder, started(snapshot_seconds=moments.choice([0, 60, 60])), moments.uniform(0, longest)
+        )
+        stored.append(query(folder / "flowcert.db", "SELECT count(*) FROM flows")[0][0])
+        longest *= 0.9 if stored[-1] > stored[-2] else 1.5
+    assert len(set(stored)) > 4
     process = started()
-    time.sleep(1)
+    read = [(sum(map(len, parts)),)]
+    assert wait_until(
+        lambda: query(folder / "flowcert.db", "SELECT sum(packets) FROM captures") == read, PATIENCE
+    )
     process.terminate()
     finish(folder, process)
     finish(folder, start(folder, "certify", "--model", trees))

@@ -1,5 +1,6 @@
 """Real packets between two of the lab's hosts, which have no route out."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from benchmarks.daemon import Daemon
 from benchmarks.live import rotating_tcpdump
 from lab.network import Network
 from lab.system import inside, wait_until
+from tests.sensor.daemon.signals import has_ended
 from tests.sensor.daemon.traffic import PATIENCE, query
 
 PORTS = 200
@@ -47,8 +49,8 @@ def a_scan_is_certified_through_each_engine_and_a_rotating_tcpdump(folder, trees
             alerts = "SELECT label, src_ip, dst_ip, count(DISTINCT dst_port) FROM certified_alerts GROUP BY 1, 2, 3"
             found = [("Probe", scanner.address, target.address, PORTS)]
             assert wait_until(lambda: query(db, alerts) == found, PATIENCE), (db, query(db, alerts))  # noqa: B023
-            daemon.wait_for("told eve")
-            [event] = daemon.events()
+            daemon.wait_for(f'"src_ip": "{scanner.address}"')
+            event = next(each for each in daemon.events() if each["src_ip"] == scanner.address)
             assert event["alert"]["signature"] == "FLOWCERT Probe"
             assert event["alert"]["metadata"]["status"] == ["certified"]
             assert (event["community_id"],) in query(db, "SELECT community_id FROM certified_alerts")
@@ -80,7 +82,13 @@ def drops_are_counted_and_capture_outlives_its_engine(folder, trees):
             dropped = daemon.wait_for("the kernel has dropped")["kernel_drops"]
             engine.kill()
             daemon.wait_for("capture has begun again")
-            assert daemon.stop() == 0
+            children = psutil.Process(daemon.process.pid).children()
+            assert wait_until(lambda: dropped <= reported_drops(folder) < 150_000, PATIENCE)
+        assert wait_until(lambda: all(map(has_ended, children)), PATIENCE)  # The daemon has been killed.
         status = subprocess.run([*FLOWCERT, "status"], cwd=folder, capture_output=True, text=True).stdout
-        assert 0 < dropped < 150_000
-        assert f"{dropped:,} packets dropped by the kernel" in status
+        assert f"{reported_drops(folder):,} packets dropped by the kernel" in status
+
+
+def reported_drops(folder):
+    [(report,)] = query(folder / "flowcert.db", "SELECT value FROM checkpoints WHERE name = 'report'")
+    return json.loads(report)["kernel_drops"]

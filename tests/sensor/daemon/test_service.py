@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from extractors.extraction import Extraction
 from lab import postgres
+from sensor.cli.ingest import DEMO_CAPTURE
 from tests.sensor.daemon import kills, live, outages, signals
 
 NETWORK = ("root", "ip", "ethtool", "tcpdump", "nmap")
@@ -37,6 +39,7 @@ def running(request, trees, tmp_path_factory):
     selected = [
         item.callspec.params["scenario"] for item in request.session.items if item.module is request.module
     ]
+    list(Extraction(DEMO_CAPTURE))  # Or each daemon would compile the meter for itself.
     with ThreadPoolExecutor(len(selected)) as pool:
         yield {
             each: pool.submit(each, tmp_path_factory.mktemp("run"), trees)
