@@ -50,7 +50,7 @@ def test_a_saved_model_certifies_flows_that_it_never_saw(settings, data, threat,
     "baseline", [paper.without_dc, lambda threat: paper.traffic_aware(threat, 0.25, 0.25)]
 )
 def test_packed_learns_with_no_noised_or_no_fixed_feature(baseline, data, threat, tmp_path):
-    recipe = Recipe(base=tiny_backbone(tmp_path / "base", "gpt2"), steps=40, batch=32, precision="bfloat16")
+    recipe = Recipe(steps=40, batch=32, precision="bfloat16")
     training.train(data, baseline(threat), recipe, tmp_path / "model")
     assert measure(Model.load(tmp_path / "model"), data.flows, seed=0).certified(threat.target) > 0.9
 

@@ -90,7 +90,7 @@ def test_a_text_model_reads_the_other_data_set(study, tmp_path):
 def test_edits_to_packets_leave_a_paper_certificate_more_often(study, tmp_path, monkeypatch):
     monkeypatch.setattr("certifier.classifiers.trees.ROUNDS", 10)
     monkeypatch.setattr("certifier.study.packets.Attack", partial(Attack, flows=5, mixes=0))
-    monkeypatch.setattr("certifier.attack.search._MOVES", ("delay",))
+    monkeypatch.setattr("certifier.attack.search._MOVES", ("add",))
     monkeypatch.setattr("certifier.data.mixture._MOST_VARIANTS", 1)
     for name in ("scan.pcap", "desk.pcap"):
         shutil.copy(DEMO_CAPTURE, name)
