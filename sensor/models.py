@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,7 +52,13 @@ class ChosenModel:
     def certifier(self) -> "FlowCertifier":
         from certifier.flows import FlowCertifier
 
-        return FlowCertifier(self.model, self.settings.alpha)
+        if not self.settings.ray:
+            return FlowCertifier(self.model, self.settings.alpha)
+        if not find_spec("ray"):
+            raise SensorError("Ray is not installed: pip install 'flowcert[ray]'")
+        from sensor.cluster.certifier import RayCertifier
+
+        return RayCertifier(self.spec, self.folder, self.settings)
 
 
 def adopt(store: Store, chosen: ChosenModel, *, take_over: bool = False) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from sensor.cli.options import DbOption, DeviceOption, ModelOption, open_store
+from sensor.cli.options import DbOption, DeviceOption, ModelOption, RayOption, open_store
 from sensor.cli.output import say
 from sensor.cli.progress import progress_bar
 from sensor.errors import SensorError
@@ -72,16 +72,17 @@ def certify(
     ] = None,
     again: Annotated[bool, Option("--again", help="Also certify what other models have judged.")] = False,
     device: DeviceOption = None,
+    ray: RayOption = None,
 ) -> None:
     """Certify the pending flows, alerts first, then exit."""
     from sensor import models
     from storage import queue
 
-    settings = load_settings(db=db, model=model, device=device)
+    settings = load_settings(db=db, model=model, device=device, ray=ray)
     chosen = models.ChosenModel.of(settings)
     with open_store(settings) as store:
         if model or again:
-            _ = chosen.model  # Only a model that loads is given others' work.
+            _ = chosen.certifier  # Only a model that loads is given others' work.
         models.adopt(store, chosen, take_over=bool(model or again))
         if again:
             models.queue_again(store, chosen)

@@ -22,6 +22,9 @@ ModelOption = Annotated[
 DeviceOption = Annotated[
     str | None, Option("--device", metavar="DEVICE", help="auto, cpu or cuda.", show_default="auto")
 ]
+RayOption = Annotated[
+    str | None, Option("--ray", metavar="ADDRESS", help="Certify on this Ray cluster: HOST:PORT, or auto.")
+]
 FormatOption = Annotated[Format, Option("--format", help="json is one object a line.")]
 
 
