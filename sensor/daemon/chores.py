@@ -37,10 +37,10 @@ class Chores:
         self._model_id = chosen.spec.id
         self._health = health
         self._certifier = certifier
-        self._eve = settings.eve and EveFile(settings.eve)
+        self._eve = EveFile(settings.eve) if settings.eve else None
         if self._eve:
             self._eve.reopen()
-        outputs: list[Output | None] = [self._eve, settings.webhook and Webhook(settings)]
+        outputs: list[Output | None] = [self._eve, Webhook(settings) if settings.webhook else None]
         self._heralds = [Herald(store, settings, output) for output in outputs if output]
         self._followers = {f"log {path}": Follower(store, settings.sensor, path) for path in settings.logs}
         self._skipped = 0

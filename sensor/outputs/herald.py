@@ -41,7 +41,8 @@ class Herald:
         self._failure: Exception | None = None
         with store.write() as db:
             start = [counters.read(db)["revision"], time.time()]
-            self._revision, self._since = checkpoints.load_json(db, self._sensor, output.name) or start
+            revision, since = checkpoints.load_json(db, self._sensor, output.name) or start
+            self._revision, self._since = int(revision), float(since)
             self._save(db, self._revision)
 
     def run(self) -> None:

@@ -16,7 +16,8 @@ from sensor.settings import Settings
 from tests.sensor.factories import START, add, certify, collected, flows, sql
 
 LINKS = "SELECT count(*) FROM event_links"
-ZEEK_HEADER = "#separator \\x09\n#open\t{}\n#fields\tts\tuid\tid.orig_h\tid.orig_p\tid.resp_h\tid.resp_p\tproto\tduration\tconn_state\n"
+ZEEK_FIELDS = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto duration conn_state"
+ZEEK_HEADER = "#separator \\x09\n#open\t{}\n" + f"#fields {ZEEK_FIELDS}\n".replace(" ", "\t")
 
 
 def eve(port, at=0.0, signature="ET SCAN", **fields):

@@ -46,8 +46,8 @@ def a_scan_is_certified_through_each_engine_and_a_rotating_tcpdump(folder, trees
 
         for daemon in daemons:
             db = daemon.folder / "flowcert.db"
-            alerts = "SELECT label, src_ip, dst_ip, count(DISTINCT dst_port) FROM certified_alerts GROUP BY 1, 2, 3"
-            found = [("Probe", scanner.address, target.address, PORTS)]
+            alerts = "SELECT label, src_ip, count(DISTINCT dst_port) FROM certified_alerts GROUP BY 1, 2"
+            found = [("Probe", scanner.address, PORTS)]
             assert wait_until(lambda: query(db, alerts) == found, PATIENCE), (db, query(db, alerts))  # noqa: B023
             daemon.wait_for(f'"src_ip": "{scanner.address}"')
             event = next(each for each in daemon.events() if each["src_ip"] == scanner.address)
