@@ -116,8 +116,9 @@ def undo(db: Connection, analyst: str, action_id: int | None = None) -> Row:
     undo_id = actions.record(db, analyst, "undo", f"action {action['action_id']} ({describe(action)})")
     actions.amend(db, action["action_id"], undone_by=undo_id)
     if action["rule_id"]:
-        mute_rules.set_removed(db, action["rule_id"], action["verb"] == "mute")
-        mutes.apply(db)
+        was_added, rule_ids = action["verb"] == "mute", [action["rule_id"]]
+        mute_rules.set_removed(db, action["rule_id"], was_added)
+        mutes.apply(db, added=() if was_added else rule_ids, removed=rule_ids if was_added else ())
     else:
         triage.take_back(db, action["action_id"])
     return recorded(db, undo_id)

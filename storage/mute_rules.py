@@ -71,7 +71,7 @@ def rules(db: Connection) -> list[Row]:
     return [dict(row) for row in db.execute(query.order_by(_RULES.rule_id.desc())).mappings()]
 
 
-def covering(label: ColumnElement[str]) -> ScalarSelect[Any]:
+def covering(label: ColumnElement[str], among: Sequence[int] = ()) -> ScalarSelect[Any]:
     """The id of the rule that covers a row of `flows` in the enclosing query, under this class."""
     fits = (
         or_(_RULES.label.is_(None), _RULES.label == label),
@@ -80,6 +80,7 @@ def covering(label: ColumnElement[str]) -> ScalarSelect[Any]:
         or_(_RULES.dst.is_(None), flows.c.dst_key.between(_RULES.dst_low, _RULES.dst_high)),
     )
     query = select(_RULES.rule_id).where(~_RULES.removed, _in_force(), *fits).order_by(*_LONGEST_FIRST)
+    query = query.where(_RULES.rule_id.in_(among)) if among else query
     return query.limit(1).correlate_except(mute_rules).scalar_subquery()
 
 

@@ -1,19 +1,27 @@
 """Applies the mute rules to what is stored already. New alerts meet them as they are filed."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, ScalarSelect, case, false, func, or_, select, update
 
 from storage import bulk, incidents, tallies
 from storage.mute_rules import count_hits, covering, over_incident, soonest_first
 from storage.schema import alerts, flows, incident_records
 
 
-def apply(db: Connection) -> int:
-    """Follow a change to the rules. Returns how many alerts have come under a rule, or under another."""
-    own = select(covering(alerts.c.label)).select_from(flows).where(flows.c.flow_id == alerts.c.flow_id)
-    rule_id = own.correlate(alerts).scalar_subquery()
-    moved = update(alerts).where(alerts.c.muted_by.is_distinct_from(rule_id)).values(muted_by=rule_id)
+def apply(db: Connection, added: Sequence[int] = (), removed: Sequence[int] = ()) -> int:
+    """Follow a change to these rules. Returns how many alerts have come under a rule, or under another."""
+    if not (added or removed):
+        return 0
+    affected = [alerts.c.muted_by.in_(removed)] if removed else []
+    if added:  # Every alert is tried against these, and only those that fit against the rest.
+        affected.append(_rule_of_alert(added).is_not(None))
+    rule_id = _rule_of_alert()
+    differs = alerts.c.muted_by.is_distinct_from(rule_id)
+    moved = update(alerts).where(case((or_(*affected), differs), else_=false()))
+    moved = moved.values(muted_by=rule_id)
     hits: Counter[int | None] = Counter()
     touched = set()
     for incident_id, muted_by in db.execute(moved.returning(alerts.c.incident_id, alerts.c.muted_by)):
@@ -22,6 +30,13 @@ def apply(db: Connection) -> int:
     count_hits(db, hits)
     _revise_incidents(db, touched - {None})
     return hits.total() - hits[None]
+
+
+def _rule_of_alert(among: Sequence[int] = ()) -> ScalarSelect[Any]:
+    own = (
+        select(covering(alerts.c.label, among)).select_from(flows).where(flows.c.flow_id == alerts.c.flow_id)
+    )
+    return own.correlate(alerts).scalar_subquery()
 
 
 def _revise_incidents(db: Connection, incident_ids: set[int]) -> None:

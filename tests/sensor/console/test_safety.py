@@ -169,7 +169,8 @@ def test_it_serves_tls(start, tmp_path):
     client = console.stranger(
         verify=ssl.create_default_context(cafile=tmp_path / "cert"), follow_redirects=True
     )
-    page = client.post("/login", data={"token": console.token})
+    with client:
+        page = client.post("/login", data={"token": console.token})
     assert page.url.scheme == "https" and "Nothing is stored yet" in page.text
 
 
