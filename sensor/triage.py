@@ -73,7 +73,7 @@ def act(
         named = list(wanted.flow_ids)
     noun = what.removesuffix("s")
     if not count:
-        fits = "" if applies_to == STATES else f" and is {' or '.join(applies_to)}"
+        fits = f" and is {applies_to[0] if len(applies_to) == 1 else f'not {state} already'}" if state else ""
         raise SensorError(f"nothing was changed: no {noun} matches{fits}")
     is_named = count == len(named) <= _MOST_NAMED
     subject = f"{noun if count == 1 else what} {', '.join(named)}" if is_named else counted(count, noun)

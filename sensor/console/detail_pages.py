@@ -1,5 +1,6 @@
 """The pages of one incident and of one flow."""
 
+from collections import Counter
 from datetime import timedelta
 from typing import Any
 
@@ -16,6 +17,7 @@ from storage.queries import Filter, Row
 
 _ALERTS_SHOWN = 10
 _ACTIONS_SHOWN = 200
+_SHOWN_OF_EVENTS = ("source", "signature", "signature_id", "application", "server_name", "uid")
 
 router = APIRouter()
 
@@ -47,9 +49,16 @@ def flow(request: Request, store: OpenStore, flow_id: str) -> Response:
         found = explain(db, flow_id)
         done = actions.history(db, _ACTIONS_SHOWN, flow_id=found["flow_id"])
         shown: Row = {"flow": found, "actions": done, "rule_id": breakdown.muted_by(db, found["flow_id"])}
+    shown["events"] = _alike_together(found["events"])
     return render(
         request, "flow.html", declared=_declared(found), display_filter=wireshark.for_flow(found), **shown
     )
+
+
+def _alike_together(events: list[Row]) -> list[Row]:
+    """A signature may fire on each of a flow's packets."""
+    kinds = Counter(tuple(event[name] for name in _SHOWN_OF_EVENTS) for event in events)
+    return [dict(zip(_SHOWN_OF_EVENTS, kind, strict=True), times=times) for kind, times in kinds.items()]
 
 
 def _declared(flow: Row) -> dict[str, Any]:

@@ -37,7 +37,8 @@ def _explain(request: Request, error: Exception) -> tuple[int, str]:
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return 400, f"{'.'.join(map(str, first['loc'][1:])) or first['loc'][0]}: {first['msg']}"
+        names = [part for part in first["loc"] if isinstance(part, str)]
+        return 400, f"{'.'.join(names[1:] or names)}: {first['msg']}"
     if isinstance(error, SensorError):
         return 404 if isinstance(error, NotFoundError) else 400, str(error)
     _log.error("%s", printable(str(error)))
