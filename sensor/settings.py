@@ -79,7 +79,7 @@ class Settings(BaseSettings):
     eve: Path | None = None
     eve_update_every: Span = timedelta(minutes=1)
     webhook: HttpUrl | None = Field(None, repr=False)  # Its path is often a secret.
-    webhook_token: str | None = Field(None, repr=False)
+    webhook_token: str | None = Field(None, pattern=r"^[!-~]+$", repr=False)
     webhook_timeout: Span = timedelta(seconds=10)
     certify_every: Span = timedelta(seconds=2)
     certify_cron: str | None = None

@@ -76,7 +76,7 @@ class Capture:
             self._process.send_signal(signal.SIGUSR1)
 
     def failure(self) -> ExtractionError:
-        hint = " (that takes CAP_NET_RAW)" if "permi" in self._last_words.lower() else ""
+        hint = " (that takes CAP_NET_RAW)" if re.search("permi|activate source", self._last_words) else ""
         return ExtractionError(f"{self._name}: {self._last_words or 'the engine has ended'}{hint}")
 
     def close(self) -> None:

@@ -30,7 +30,7 @@ class InterfaceFeed:
         self._settings = settings
         self._meter = meter
         self._applications = Applications() if settings.engine == "nfstream" else None
-        self._capture_id = self._dropped_before = self._dropped_logged = 0
+        self._capture_id = self._dropped_before = self._dropped_logged = self._latest_us = 0
         self._retry_at = self._log_at = 0.0
         self._began = datetime.now(UTC)
         self._capture = self._open()
@@ -48,8 +48,9 @@ class InterfaceFeed:
                 return True
             if self._capture.held_bytes < 1 << 16:  # The rest is the next round's.
                 break
-        if self._meter.report.frames == frames:
-            self._meter.advance(int((now - DELAY_S) * 1e6))
+        # Frames that are not IP, such as ARP, tell the time but do not move the meter's clock.
+        latest_us = int(now * 1e6) if self._meter.report.frames == frames else self._latest_us
+        self._meter.advance(latest_us - int(DELAY_S * 1e6))
         self._note_drops()
         if self._capture.is_over:
             self._reopen()
@@ -95,9 +96,13 @@ class InterfaceFeed:
             raise ended.failure()
 
     def _feed(self) -> bool:
-        if (frames := self._capture.read()) is not None:
-            self._meter.feed(self._applications.sift(frames) if self._applications else frames)
-        return frames is not None
+        if (frames := self._capture.read()) is None:
+            return False
+        frames = self._applications.sift(frames) if self._applications else frames
+        self._meter.feed(frames)
+        if len(frames.records):
+            self._latest_us = int(frames.records["time_us"][-1])
+        return True
 
     def _note_drops(self) -> None:
         self._capture.ask_for_drops()

@@ -16,7 +16,7 @@ from storage.store import Store
 log = logging.getLogger("flowcert")
 
 _AT_ONCE = 500
-_LONGEST_PAUSE_S = 300
+_TURN_S, _LONGEST_PAUSE_S = 5, 300
 
 
 class Output(Protocol):
@@ -49,12 +49,13 @@ class Herald:
         """Send what is due. Raises for as long as a delivery waits for another try."""
         self._record()
         self._schedule()
+        deadline = time.monotonic() + _TURN_S
         with self._store.read() as db:
             due = notices.due(db, self.output.name, self._sensor, time.time(), _AT_ONCE)
         for notice in due:
             outcome = self._unrecorded[notice["incident_id"]] = self._deliver(notice)
             self._record()
-            if outcome["failures"]:
+            if outcome["failures"] or time.monotonic() > deadline:
                 break
         if self._failure:
             with self._store.read() as db:
@@ -113,7 +114,7 @@ class Herald:
         if not notice["sent"]:
             facts = {name: incident[name] for name in ("incident_id", "label", "status", "src_ip", "dst_ip")}
             log.info("told %s of incident %s", self.output.name, incident_id, extra={"facts": facts})
-        certified = notice["certified"] or alert["status"] == "certified"
+        certified = notice["certified"] or incident["certified"] > 0
         told = {"told_until": incident["updated_at"], "certified": certified}
         return done | told | {"sent": notice["sent"] + 1, "sent_at": time.time()}
 

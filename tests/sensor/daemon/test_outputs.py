@@ -22,7 +22,7 @@ def later(monkeypatch):
     """Moves the heralds' clock on."""
 
     class Clock:
-        ahead = 0
+        ahead, monotonic = 0, time.monotonic
 
         def time(self):
             return time.time() + self.ahead
