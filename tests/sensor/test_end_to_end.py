@@ -38,7 +38,9 @@ def test_the_demo_finds_its_three_attacks_and_nothing_else(flowcert, monkeypatch
     assert not select("SELECT * FROM verdicts WHERE status = 'pending'", DEMO_DB)
     assert all(source in ran.out for source, _ in attacks)
     suggested = [line.split()[1:] for line in ran.out.splitlines() if line.startswith("  flowcert")]
-    *_, shown = (flowcert(*arguments).out for arguments in suggested)
+    ran = {arguments[0]: flowcert(*arguments) for arguments in suggested if arguments[0] != "console"}
+    assert {each.code for each in ran.values()} == {0}
+    shown = ran["show"].out
     assert all(unit in shown for unit in (" packets", " bytes", "The verdict stays"))
 
 
