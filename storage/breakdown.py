@@ -43,7 +43,8 @@ def incident(db: Connection, incident_id: int) -> Row | None:
 
 
 def is_withdrawn(db: Connection, incident_id: int) -> bool:
-    return db.scalar(select(incident_records.c.status).filter_by(incident_id=incident_id)) == "withdrawn"
+    status: str | None = db.scalar(select(incident_records.c.status).filter_by(incident_id=incident_id))
+    return status == "withdrawn"
 
 
 def muted_by(db: Connection, flow_id: str) -> int | None:

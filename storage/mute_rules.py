@@ -104,4 +104,6 @@ def _in_force() -> ColumnElement[bool]:
 
 
 def _spelled(network: IPv4Network | IPv6Network | None) -> str | None:
-    return network and str(network.network_address if network.num_addresses == 1 else network)
+    if network is None:
+        return None
+    return str(network.network_address if network.num_addresses == 1 else network)
