@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install
+.PHONY: bench demo test lint install
 
 demo: $(INSTALLED)
 	$(BIN)/flowcert demo
@@ -15,6 +15,18 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Labelled captures to time certification on.
+BENCH_DATA ?= $(if $(FLOWCERT_CORPUS),$(FLOWCERT_CORPUS)/captures,lab/captures)
+
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks.certification $(BENCH_DATA)
+	$(BIN)/python -m benchmarks.commands $(BENCH_DATA)
+	$(BIN)/python -m benchmarks.extraction speed
+	$(BIN)/python -m benchmarks.extraction memory
+	$(BIN)/python -m benchmarks.ingest
+	$(BIN)/python -m benchmarks.store
 
 install: $(INSTALLED)
 

@@ -2,9 +2,9 @@
 
 import ctypes
 import json
+import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,6 +24,16 @@ from certifier.training import TrainingSet, train
 from extractors.extraction import Extraction
 from sensor.cli.ingest import DEMO_CAPTURE
 from tests.certifier.traffic import default_model
+
+ELSEWHERE = """
+import sys, numpy
+from certifier import folder, model
+from certifier.classifiers.compiled.lanes import LANES
+
+logits = model.Model.load(folder.DEFAULT_MODEL, "cpu").classifier.logits(**numpy.load("inputs.npz"))
+numpy.save("logits.npy", logits)
+assert LANES == 16 and "torch" not in sys.modules
+"""
 
 
 @pytest.fixture(scope="module")
@@ -113,10 +123,13 @@ def test_any_other_architecture_is_left_to_torch(change, tmp_path):
         assert weights.fits(tmp_path) == fits
 
 
-def test_the_default_model_loads_without_torch():
-    script = "from certifier import folder, model; import sys; "
-    script += "model.Model.load(folder.DEFAULT_MODEL, 'cpu'); sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+def test_the_plainest_processor_gives_the_same_logits_and_needs_no_torch(flows, tmp_path):
+    points, noisy = copies(default_model().spec.threat, flows, 3)
+    np.savez(tmp_path / "inputs.npz", points=points, noisy=noisy)
+    plainest = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", ELSEWHERE], check=True, cwd=tmp_path, env=plainest)
+    here = default_model().classifier.logits(points, noisy)
+    assert np.load(tmp_path / "logits.npy") == pytest.approx(here, abs=2e-3)
 
 
 @pytest.mark.parametrize("usable", [True, False])

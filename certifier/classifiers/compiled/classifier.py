@@ -1,9 +1,11 @@
 """A packed model's votes from compiled code, on as many threads as torch would use."""
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -15,6 +17,8 @@ from certifier.classifiers.compiled.lanes import LANES, Rows, rows
 from certifier.errors import CertifierError
 from certifier.folder import ModelSpec
 from certifier.threat import Axis
+
+Part = TypeVar("Part")
 
 _TILES_A_TASK = 1024 // LANES
 _PREFIXES_AT_ONCE = 2048
@@ -34,9 +38,11 @@ class CompiledClassifier:
         self._last = self._fixed.width // self._width
         self._stack, self._head = weights.read(files, learned, self._last + 1)
         # Compiled code checks no bounds.
-        if self._stack.downs.shape[1] != self._width or self._width % self._stack.heads:
+        fitting = self._stack.downs.shape[1] == self._width and self._width % self._stack.heads == 0
+        if not (fitting and self._fixed.is_whole and self._noised.is_whole):
             raise CertifierError(f"the model in {folder} is damaged: its weights do not fit its base")
-        self._pool = ThreadPoolExecutor(_threads())
+        self._threads = _threads()
+        self._pool = ThreadPoolExecutor(self._threads)
 
     def logits(self, points: Floats, noisy: Floats) -> NDArray[np.float32]:
         """(n, k, classes), for (n, d) points whose s noised features take each of (n, k, s) values."""
@@ -58,7 +64,7 @@ class CompiledClassifier:
             for position, states in enumerate(np.split(self._fixed.embed(fixed[part]), self._last, axis=1)):
                 self._advance(np.ascontiguousarray(states), position, memory, np.arange(len(fixed))[part])
 
-        list(self._pool.map(run, _tasks(len(fixed))))
+        self._in_parts(run, len(fixed))
         return memory
 
     def _behind(self, memory: NDArray[np.float32], owners: Ints, noisy: Floats) -> NDArray[np.float32]:
@@ -68,10 +74,16 @@ class CompiledClassifier:
         def run(part: slice) -> NDArray[np.float32]:
             states = self._noised.embed(values[part])
             self._advance(states, self._last, memory, owners[part])
-            return _project(self._head, states).transpose(0, 2, 1).reshape(-1, len(self._head))
+            scores = rows(len(states), len(self._head))
+            layers.project(self._head, states, scores)
+            return scores.transpose(0, 2, 1).reshape(-1, len(self._head))
 
-        logits = np.concatenate(list(self._pool.map(run, _tasks(len(values)))))
+        logits = np.concatenate(self._in_parts(run, len(values)))
         return logits[: len(values), : self._classes].reshape(flows, copies, -1)
+
+    def _in_parts(self, run: Callable[[slice], Part], tokens: int) -> list[Part]:
+        step = LANES * min(_TILES_A_TASK, math.ceil(tokens / LANES / self._threads))
+        return list(self._pool.map(run, (slice(start, start + step) for start in range(0, tokens, step))))
 
     def _advance(self, states: Rows, position: int, memory: NDArray[np.float32], owners: Ints) -> None:
         stack, past = self._stack, rows(*memory.shape[1:])
@@ -86,35 +98,25 @@ class _Packer:
     def __init__(self, axes: Sequence[Axis], learned: weights.Learned, name: str) -> None:
         self._numbers = [index for index, axis in enumerate(axes) if not axis.categories]
         self._kinds = [(index, axis) for index, axis in enumerate(axes) if axis.categories]
-        self._starts, self._slopes = (learned[f"{name}.{part}"][..., None] for part in ("starts", "slopes"))
+        self._bins = np.stack([learned[f"{name}.starts"], learned[f"{name}.slopes"]], axis=2)
         self._weights = weights.linear(learned, f"{name}.linear")
+        self._coded = len(self._numbers) * self._bins.shape[1] + sum(len(axis.categories) for axis in axes)
         self.width = len(self._weights)
+        self.is_whole = len(self._bins) == len(self._numbers) and self._weights.shape[1] > self._coded
 
     def embed(self, values: Floats) -> Rows:
         """The embeddings of (m, d) values, in tiles."""
-        count = -(-len(values) // LANES)
+        count = math.ceil(len(values) / LANES)
         padded = np.zeros((count * LANES, values.shape[1]), np.float32)
         padded[: len(values)] = values
-        tiles = padded.reshape(count, LANES, values.shape[1]).transpose(0, 2, 1).copy()
-        code, row = rows(count, self._weights.shape[1] - 1), self._starts.size
-        ramps = (tiles[:, self._numbers, None] - self._starts) * self._slopes
-        np.subtract(ramps.clip(0, 1, out=ramps).reshape(count, row, LANES), 0.5, out=code[:, :row])
+        columns = [padded[:, self._numbers]]
         for index, axis in self._kinds:
-            places = np.rint(tiles[:, index, None] * axis.scale + axis.origin)
-            code[:, row : row + len(axis.categories)] = places == np.arange(len(axis.categories))[:, None]
-            row += len(axis.categories)
-        return _project(self._weights, code)
-
-
-def _project(matrix: layers.Weights, tiles: Rows) -> Rows:
-    out = rows(len(tiles), len(matrix))
-    layers.project(matrix, tiles, out)
-    return out
-
-
-def _tasks(tokens: int) -> list[slice]:
-    step = _TILES_A_TASK * LANES
-    return [slice(start, start + step) for start in range(0, tokens, step)]
+            places = np.rint(padded[:, [index]] * axis.scale + axis.origin)
+            columns.append(places == np.arange(len(axis.categories)))
+        tiles = np.hstack(columns).reshape(count, LANES, -1).transpose(0, 2, 1).copy()
+        out = rows(count, self.width)
+        layers.embed(self._weights, self._bins, tiles, rows(self._weights.shape[1] - 1), out)
+        return out
 
 
 def _threads() -> int:

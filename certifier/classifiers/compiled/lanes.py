@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba.core import cgutils, types
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
@@ -18,10 +18,11 @@ Lanes = Any
 Rows = NDArray[np.float32]  # contiguous, with LANES as its last dimension
 
 # Four rows of sums must fit in the processor's registers.
-LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # type: ignore[attr-defined]
+LANES = 64 if "+avx512f" in _FEATURES.split(",") else 16
 
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
-_intrinsic: Any = intrinsic
+_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic
 
 
 class _LanesType(types.Type):
@@ -34,7 +35,7 @@ _LANES = _LanesType("lanes")
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, _FLOATS)  # type: ignore[no-untyped-call]
 
 
 def rows(*shape: int) -> Rows:
@@ -90,6 +91,11 @@ def _llvm(name: str) -> Any:
     return _operation(emit)
 
 
+def _unless(comparison: str) -> Any:
+    """The first operand, unless it compares so with the second. A first one that is NaN stays NaN."""
+    return _operation(lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), b, a))
+
+
 def _emit_power_of_two(builder: Any, whole: Any) -> Any:
     exponent = builder.add(builder.fptosi(whole, _INTEGERS), _INTEGERS([127] * LANES))
     return builder.bitcast(builder.shl(exponent, _INTEGERS([23] * LANES)), _FLOATS)
@@ -102,7 +108,8 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
 
 spread = _operation(lambda _, value: value)
 power_of_two = _operation(_emit_power_of_two)  # of a whole number from -126 to 127
-multiply_add, larger, magnitude, root, nearest = map(_llvm, ("fmuladd", "maxnum", "fabs", "sqrt", "rint"))
+multiply_add, magnitude, root, nearest = map(_llvm, ("fmuladd", "fabs", "sqrt", "rint"))
+larger, smaller = _unless("<"), _unless(">")
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")

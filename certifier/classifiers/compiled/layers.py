@@ -17,6 +17,7 @@ from certifier.classifiers.compiled.lanes import (
     nearest,
     power_of_two,
     root,
+    smaller,
     spread,
     store,
 )
@@ -44,6 +45,21 @@ class Scratch(NamedTuple):
     mixed: Rows
     past: Rows  # (layer, position, keys and values)
     holds: Indices  # whose past each lane holds
+
+
+@kernel
+def embed(weights: Weights, bins: NDArray[np.float32], tiles: Rows, code: Rows, out: Rows) -> None:
+    """A linear layer on coded numbers. `bins` is (number, bin, start and slope). Later rows are flags."""
+    numbers, each, _ = bins.shape
+    for tile in range(len(tiles)):
+        for number in range(numbers):
+            value = load(tiles[tile], number)
+            for place in range(each):
+                ramp = (value - bins[number, place, 0]) * bins[number, place, 1]
+                store(code, number * each + place, smaller(larger(ramp, 0), 1) - 0.5)
+        for row in range(numbers, tiles.shape[1]):
+            store(code, numbers * (each - 1) + row, load(tiles[tile], row))
+        _linear(weights, code, out[tile])
 
 
 @kernel
