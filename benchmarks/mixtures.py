@@ -79,7 +79,8 @@ def scores(model: Model, mixtures: Sequence[Sequence[Part]], of_each_attack: int
 
 def _mixtures(corpus: Corpus) -> Iterator[tuple[str, list[list[Part]]]]:
     def share(part: Part) -> float:
-        return float(np.mean(part.flows[f"{part.end}_ip"] == commonest(part.flows, f"{part.end}_ip")))
+        addresses = part.flows[f"{part.end}_ip"]
+        return int((addresses == commonest(part.flows, addresses.name)).sum()) / len(addresses)
 
     sources, targets = parts_of(corpus, "src"), parts_of(corpus, "dst")
     clients = [each for each in sources if each.flows["truth"][0] == NORMAL and share(each) > 0.5]

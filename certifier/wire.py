@@ -10,7 +10,7 @@ from extractors.profiles.feature import Feature
 PROFILE = "sensor"
 SIGMA = 0.92
 FACTOR = 1.25  # by which all smoothed features may change at once in a certified verdict
-RECIPE: dict[str, Any] = {"consistency": 3.0, "normal_bias": 0.4}
+RECIPE: dict[str, Any] = {"consistency": 3.0, "normal_bias": 0.3}
 
 # Below its unit a feature hardly counts, so that a byte or a millisecond more stays within a range.
 _UNITS = {

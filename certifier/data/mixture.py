@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from certifier.data.captures import Corpus
-from certifier.data.variants import CAMPAIGN, Variants
+from certifier.data.variants import CAMPAIGN, FLOOD_PACKETS, Variants
 from certifier.folder import NORMAL
 from certifier.training import TrainingSet
 from extractors.profiles.context import COUNTS
@@ -23,13 +23,17 @@ CLASS_SHARES = {NORMAL: 0.43, "Probe": 0.21, "DoS": 0.17, "CredentialAccess": 0.
 _VARIANTS = 3000
 _MOST_VARIANTS = 60  # of one episode
 _AS_RECORDED = 0.2  # the share of an episode's weight that stays with its own flows
-_STRAYS = 0.05  # of an attack's weight, given to Normal on top
+_STRAYS = 0.25  # of an attack's weight, given to Normal on top
 _FULL_EPISODE = 30  # flows; a smaller attack leaves little trace in host context, and weighs less
 _KEPT_OF_AN_EPISODE = 1000
 _KEPT_OF_A_KIND = 100
 _KIND_OF_TRAFFIC = ("protocol", "service", "outcome")
-# A campaign's first flows look ordinary. Calling them attacks would teach false alerts.
-_SHOWS = (pl.col("truth") == NORMAL) | (pl.max_horizontal(count.name for count in COUNTS) >= 12)
+# A campaign's first flows look ordinary, and so do a few failed logins. As attacks they teach false alerts.
+_SHOWS = (
+    (pl.col("truth") == NORMAL)
+    | (pl.max_horizontal(count.name for count in COUNTS) >= 12)
+    | (pl.col("fwd_packets") >= FLOOD_PACKETS)
+)
 
 
 class Episode(NamedTuple):
@@ -44,15 +48,17 @@ def training_set(corpus: Corpus, seed: int = 0) -> TrainingSet:
     """Weighted `sensor` flows and their variants."""
     episodes = list(_episodes(corpus.flows))
     variants = Variants([each.flows for each in episodes], np.random.default_rng(seed))
+    # A class that never shows in host context can only be learned from its flows alone.
+    has_campaigns = set(corpus.flows.filter(_SHOWS)["truth"])
     parts = [corpus.flows.clear().with_columns(weight=pl.lit(0.0))]
     for episode, weight in zip(episodes, _weights(episodes), strict=True):
         count = min(math.ceil(weight * _VARIANTS), _MOST_VARIANTS, len(episode.flows))
-        parts.append(_weighted_sample(episode.flows, weight * _AS_RECORDED, seed))
-        for number in range(count):
-            variant = variants.draw(episode.flows)
-            parts.append(_weighted_sample(variant, weight * (1 - _AS_RECORDED) / count, seed + number))
-            if episode.label != NORMAL:
-                parts.append(_weighted_sample(variants.stray(episode.flows), weight * _STRAYS / count, seed))
+        drawn = [(variants.draw(episode.flows), (1 - _AS_RECORDED) / count) for _ in range(count)]
+        for number, (flows, share) in enumerate([(episode.flows, _AS_RECORDED), *drawn]):
+            if episode.label != NORMAL and episode.label in has_campaigns:
+                flows = flows.filter(_SHOWS)
+                parts.append(_weighted_sample(variants.strays(flows), weight * share * _STRAYS, seed))
+            parts.append(_weighted_sample(flows, weight * share, seed + number))
     return TrainingSet(corpus.profile, pl.concat(parts), corpus.sources())
 
 
@@ -98,7 +104,6 @@ def _totals(keys: Sequence[Hashable], weights: list[float]) -> list[float]:
 
 def _weighted_sample(flows: pl.DataFrame, total: float, seed: int) -> pl.DataFrame:
     """Spread a weight over some of the flows, so that a rare kind of traffic shows beside a common one."""
-    flows = flows.filter(_SHOWS) if flows.select(_SHOWS.any()).item() else flows
     of_its_kind = pl.len().over(_KIND_OF_TRAFFIC)
     drawn = pl.int_range(pl.len()).shuffle(seed).over(_KIND_OF_TRAFFIC) < _KEPT_OF_A_KIND
     flows = flows.with_columns(weight=of_its_kind.sqrt()).filter(drawn)

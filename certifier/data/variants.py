@@ -10,6 +10,7 @@ from certifier.folder import NORMAL
 from extractors.services import SERVICES
 
 CAMPAIGN = 20  # flows
+FLOOD_PACKETS = 1000  # in one flow
 
 _LONGEST = 3000
 _TCP = 6
@@ -17,7 +18,7 @@ _UNLISTED = ("high_port", "high_port", "low_port")
 _WITH_PORTS = [kind for kind in SERVICES if kind not in ("icmp", "other_protocol")]
 _OFTEN_MOVED = ("web", "remote_login")
 _HELD_OPEN_S = 5
-_SHORT_FLOW = 40  # packets
+_STRAYS = 30
 _GOT_THROUGH = pl.col("outcome").is_in(["accepted", "answered"])
 _LOGINS = ("remote_login", "file_transfer", "mail", "file_sharing", "directory")
 _COULD_BE_POLLED = (
@@ -59,14 +60,18 @@ class Variants:
         merged = [flows.with_columns(own=True), *(others.with_columns(own=False) for others in company)]
         return variation.recounted(pl.concat(merged)).filter("own").drop("own")
 
-    def stray(self, flows: pl.DataFrame) -> pl.DataFrame:
-        """A few of an attack's short flows by themselves, on any service. That much happens by accident."""
-        few = flows.filter(pl.col("fwd_packets") < _SHORT_FLOW)
-        few = few.slice(int(self._random.integers(len(few) + 1)), int(self._random.integers(1, 4)))
-        if few.is_empty():
-            return few
-        few = self._on_another_path(few, "Probe").with_columns(truth=pl.lit(NORMAL))
-        return variation.recounted(few)
+    def strays(self, attack: pl.DataFrame) -> pl.DataFrame:
+        """Some of an attack's flows, a few to each pair of hosts, as Normal. That much happens by accident.
+
+        Without these, a kind of flow that the corpus has only in attacks would be an alert by itself.
+        """
+        few = attack.filter(pl.col("fwd_packets") < FLOOD_PACKETS)
+        few = few.sample(min(len(few), _STRAYS), seed=int(self._random.integers(2**32)))
+        together, pause = round(self._between(1, 3)), self._between(0.1, 10)
+        if self._chance(0.3):  # a session that outlasts the maximum age
+            together, pause = 5, 120
+            few = variation.farther(few, self._between(1, 100), 1)
+        return variation.recounted(variation.apart(few, together, pause)).with_columns(truth=pl.lit(NORMAL))
 
     def _ordinary(self, flows: pl.DataFrame) -> pl.DataFrame:
         if self._chance(0.4) and len(requests := flows.filter(_COULD_BE_POLLED)):

@@ -87,6 +87,13 @@ def repeated(flows: pl.DataFrame, turns: NDArray[np.int64], interval_s: float) -
     return flows[turns].with_columns(link, first_seen=micros.cast(flows.schema["first_seen"]))
 
 
+def apart(flows: pl.DataFrame, together: int, pause_s: float) -> pl.DataFrame:
+    """Give every few flows a source and a target of their own, with a pause after each flow."""
+    number = pl.int_range(pl.len())
+    host, micros = (number // together).cast(pl.String), (number % together * pause_s * 1e6).cast(pl.Int64)
+    return flows.with_columns(src_ip=host, dst_ip=host, first_seen=micros.cast(flows.schema["first_seen"]))
+
+
 def scattered(flows: pl.DataFrame, column: str, choices: NDArray[np.int64]) -> pl.DataFrame:
     """Spread flows over many sources (`src_ip`) or ports (`dst_port`), one of `choices` for each."""
     flows = flows.with_columns(pl.Series(column, choices).cast(flows.schema[column]))

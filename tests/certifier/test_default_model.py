@@ -1,11 +1,19 @@
 """The packaged model on merged captures. It trained on their parts, so this guards against regressions."""
 
+import itertools
+
 import polars as pl
 import pytest
 
 from benchmarks.mixtures import parts_of, scores
 from certifier.data.captures import Corpus, read_manifests
+from certifier.evaluation import judge
 from certifier.folder import DEFAULT_MODEL
+from certifier.scores import CERTIFIED_ALERT
+from extractors.extraction import Extraction
+from extractors.flows.flow import OUTCOMES
+from extractors.profiles.context import COUNTS
+from extractors.services import SERVICES
 from tests.certifier.traffic import default_model
 
 DESKTOPS = ("reddit.pcap", "dailymail.pcap", "jsu.pcap", "teams.pcap", "iphone.pcap", "reference_1998.pcap")
@@ -50,3 +58,24 @@ def test_a_campaign_from_a_working_host_is_caught_and_its_work_stays_quiet(parts
     result = scores(default_model(), [[desktop, campaign] for campaign in campaigns])
     assert_quiet(result, 300)
     assert result.right_class == (3, 3)
+
+
+def test_no_kind_of_flow_is_a_certified_alert_by_itself():
+    sizes = [(1, 0, 0, 0), (2, 40, 0, 3), (12, 950, 1700, 3), (60, 5000, 20_000, 30), (4, 100, 60, 60)]
+    kinds = itertools.product((6, 17), SERVICES[:-2], OUTCOMES, sizes)
+    names = ("protocol", "service", "outcome", "fwd_packets", "fwd_bytes", "bwd_bytes", "duration")
+    lone = pl.DataFrame([(*kind, *size) for *kind, size in kinds], names, orient="row")
+    failed = pl.col("outcome").is_in(["silent", "refused"]).cast(int)
+    context = {count.name: failed if "failed" in count.name else 1 for count in COUNTS}
+    lone = lone.with_columns(**context | {"requests_answered_alike": 0})
+    possible = lone.filter((pl.col("bwd_bytes") > 0) == (pl.col("outcome") == "answered"))
+    assert judge(default_model(), possible).filter(CERTIFIED_ALERT).is_empty()
+
+
+@pytest.mark.parametrize(
+    "capture", ["sensors/paired-vast/example.pcap.gz", "reference/inputs/ssh_interactive.pcap"]
+)
+def test_one_long_ssh_session_is_quiet(corpus, capture):
+    assert (
+        judge(default_model(), pl.concat(Extraction([corpus / capture]))).filter(CERTIFIED_ALERT).is_empty()
+    )
