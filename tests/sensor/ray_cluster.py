@@ -11,8 +11,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from huggingface_hub.constants import HF_HUB_CACHE
-
 # Says where the cluster is and which processes its nodes are, and ends it when its input ends.
 _KEEPER = """
 import json, sys
@@ -47,7 +45,8 @@ def running():
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         environment = {name: value for name, value in os.environ.items() if "FLOWCERT_" not in name} | {
             "HOME": home,
-            "HF_HUB_CACHE": HF_HUB_CACHE,
+            "HF_HUB_CACHE": home,
+            "HF_HUB_OFFLINE": "1",  # Workers have no model but what they are sent.
             "RAY_TMPDIR": home,
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),

@@ -36,13 +36,16 @@ def cluster():
 
 
 @pytest.fixture
-def start(cluster, tmp_path):
+def start(cluster, flowcert, tmp_path):
+    assert flowcert("models", "export", "-o", "exported").code == 0
     started = []
 
-    def start(*arguments):
-        command = [FLOWCERT, *arguments, "--ray", cluster.address]
+    def start(*arguments, **environment):
+        command = [FLOWCERT, *arguments, "--model", "exported", "--ray", cluster.address]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        started.append(subprocess.Popen(command, cwd=tmp_path, env=cluster.environment, **pipes))
+        started.append(
+            subprocess.Popen(command, cwd=tmp_path, env=cluster.environment | environment, **pipes)
+        )
         return started[-1]
 
     yield start
@@ -84,6 +87,13 @@ def assert_certified_as_they_would_be_here(store):
         flows = stored_flows.features(db, stored["flow_id"].sample(200, seed=0).to_list())
     stored = flows.select("flow_id").join(stored, on="flow_id", maintain_order="left").drop("flow_id")
     assert FlowCertifier(default_model()).replay(flows, stored["seed"]).select(stored.columns).equals(stored)
+
+
+def test_a_wrong_token_is_refused(start, empty, flowcert):
+    flowcert("ingest", DEMO_CAPTURE, "--no-certify")
+    certify = start("certify", RAY_AUTH_TOKEN="0" * 32)
+    assert "token is missing or incorrect" in certify.communicate(timeout=120)[1].splitlines()[-1]
+    assert (certify.returncode, sql(empty, "SELECT count(*) FROM certificates")) == (1, [(0,)])
 
 
 def test_a_killed_worker_is_restarted_and_every_flow_gets_one_certificate(cluster, start, empty, flowcert):
