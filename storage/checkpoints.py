@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select
 
 from storage.schema import checkpoints
 
@@ -14,8 +14,9 @@ def load(db: Connection, sensor: str, name: str) -> bytes | None:
 
 
 def save(db: Connection, sensor: str, name: str, value: bytes) -> None:
-    if not db.execute(update(checkpoints).filter_by(sensor=sensor, name=name).values(value=value)).rowcount:
-        db.execute(insert(checkpoints).values(sensor=sensor, name=name, value=value))
+    # For an UPDATE, SQLite needs room for both values at once, in the file and in its log.
+    db.execute(delete(checkpoints).filter_by(sensor=sensor, name=name))
+    db.execute(insert(checkpoints).values(sensor=sensor, name=name, value=value))
 
 
 def largest(db: Connection) -> int:

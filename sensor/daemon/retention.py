@@ -131,6 +131,7 @@ class Retention:
                     retention.drop_spent_incidents(db, flow_ids, LEAST_EVIDENCE)
                 remove_flows(db, flow_ids)
             self.removed[cause] += len(flow_ids)
+            self._empty_log()
         self._swept[tier] = oldest["collected_at"][-1] if len(oldest) == limit else max(since, until)
         return len(oldest)
 

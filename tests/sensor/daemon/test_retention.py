@@ -6,7 +6,7 @@ import pytest
 from sensor.daemon.retention import Retention
 from sensor.errors import SensorError
 from sensor.settings import Settings
-from storage import space
+from storage import checkpoints, space
 from storage.errors import StoreError
 from storage.store import Store
 from tests.sensor.factories import add, assert_consistent, certify, collected, flows, rule_model, sql
@@ -107,3 +107,11 @@ def test_a_client_that_pins_the_log_makes_flows_wait_instead_of_filling_the_disk
         retention.run()
         retention.require_room()
         assert sum(space.on_disk(sqlite.location.path)) < 1_000_000
+
+
+def test_replacing_a_checkpoint_takes_room_for_only_one(sqlite):
+    for size in (1_000_000, 1_000_001):
+        space.empty_log(sqlite)
+        with sqlite.write() as db:
+            checkpoints.save(db, "default", "meter", b"x" * size)
+    assert max(space.on_disk(sqlite.location.path)) < 1_500_000
