@@ -2,12 +2,13 @@
 
     python -m benchmarks.soak [--minutes 30] [--rate 100] [--overload 5]
 
-In the spell, flows come at that many times the pace at which the certifier is then working.
+In the spell, flows come at that many times the pace of the certifier, which is measured first.
 A scan from a new address is written every 20 seconds, and timed until its certified EVE event. A SQL
 client stays connected throughout. The exit status is 1 if a bound was broken.
 """
 
 import argparse
+import os
 import sqlite3
 import sys
 import tempfile
@@ -24,10 +25,13 @@ import polars as pl
 
 from benchmarks.daemon import Daemon
 from benchmarks.ring import Ring
-from benchmarks.traffic import conversations, scan, times_of
+from benchmarks.traffic import conversations, scan, times_of, write_capture
+from extractors.extraction import Extraction
+from sensor.models import ChosenModel
+from sensor.settings import Settings
 from storage.space import on_disk
 
-_PACKETS_A_FLOW = 12
+_PACKETS_A_FLOW, _SAMPLE = 12, 5000
 _SCAN_EVERY_S, _SAMPLE_EVERY_S = 20, 10
 _FIRST_SCANNER = int(IPv4Address("198.18.0.1"))
 _LONGEST_DELAY_S, _MOST_GROWTH = 60, 1.05
@@ -38,6 +42,7 @@ class Run:
     """Times are seconds since `began`."""
 
     options: argparse.Namespace
+    capacity: float
     began: float = field(default_factory=time.time)
     scans: dict[str, float] = field(default_factory=dict)
     delays: dict[str, float] = field(default_factory=dict)
@@ -55,14 +60,25 @@ class Run:
         start = int(self.options.minutes * 10)
         return range(start, start + self.options.spell_seconds)
 
-    def paces(self, period: range | None = None) -> list[float]:
+    def paces(self, period: range) -> list[float]:
         """The flows certified a second, from each sample to the next."""
-        samples = [each for each in self.samples if not period or int(each["second"]) in period]
+        samples = [each for each in self.samples if int(each["second"]) in period]
         done = [
             each["flows_total"] - each["skipped_flows_total"] - each["stored_flows pending"]
             for each in samples
         ]
         return list(np.diff(done) / np.diff([each["second"] for each in samples]))
+
+
+def certifier_capacity(folder: Path) -> float:
+    """The flows of this traffic that one thread certifies in a second."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    write_capture(folder / "sample.pcap", _PACKETS_A_FLOW * _SAMPLE, _SAMPLE)
+    flows, certifier = pl.concat(Extraction(folder / "sample.pcap")), ChosenModel.of(Settings()).certifier
+    certifier.certify(flows.head(10))
+    began = time.monotonic()
+    certifier.certify(flows)
+    return len(flows) / (time.monotonic() - began)
 
 
 def write_traffic(run: Run, ring: Ring, over: Event) -> None:
@@ -72,7 +88,7 @@ def write_traffic(run: Run, ring: Ring, over: Event) -> None:
         start_us = int((run.began + second) * 1e6)
         rate = run.options.rate
         if second in run.spell:
-            rate = int(run.options.overload * max(rate, *run.paces()[-3:]))
+            rate = int(run.options.overload * max([run.capacity, *run.paces(range(second - 30, second))]))
             run.spell_flows += rate
         parts = [ahead, conversations(_PACKETS_A_FLOW * rate, rate, second, start_us, rate)]
         if second % _SCAN_EVERY_S == 0 and second < seconds - _LONGEST_DELAY_S:
@@ -140,19 +156,19 @@ def report(run: Run, last: dict[str, float]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    defaults = {"minutes": 30, "rate": 100, "overload": 5, "spell-seconds": 120, "max-megabytes": 120}
+    defaults = {"minutes": 30, "rate": 100, "overload": 5, "spell-seconds": 120, "max-megabytes": 300}
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--samples", type=Path, help="write the metrics, every 10 s, to this CSV file")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="flowcert-soak-") as name:
         folder, over = Path(name), Event()
-        ring = Ring(folder / "ring")
+        ring, capacity = Ring(folder / "ring"), certifier_capacity(folder)
         with Daemon(
             folder, watch="ring", max_size=f"{options.max_megabytes}MB", max_backlog=20_000
         ) as daemon:
             daemon.wait_for("started")
-            run = Run(options)
+            run = Run(options, capacity)
             writer = Thread(target=write_traffic, args=[run, ring, over])
             with closing(sqlite3.connect(folder / "flowcert.db")) as client:
                 writer.start()
