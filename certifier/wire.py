@@ -5,6 +5,7 @@ from typing import Any
 
 from certifier.threat import Axis, ThreatModel
 from extractors.profiles import PROFILES
+from extractors.profiles.context import COUNTS
 from extractors.profiles.feature import Feature
 
 PROFILE = "sensor"
@@ -22,6 +23,7 @@ _UNITS = {
     "requests_answered_alike": 1 / 3,  # none against a few tells a poller from a guesser
     **dict.fromkeys(("ports_tried", "ports_failed", "hosts_tried", "hosts_failed", "failed_sources"), 1),
 }
+CONTEXT = [count.name for count in COUNTS if count.name in _UNITS]
 _CELL = 0.04
 
 

@@ -45,10 +45,10 @@ _MEMBERSHIPS = np.array(
         (Group.PAIR, Group.TARGET, 1),
     ]
 )
-_FLOWS, _FAILED, _MEMBERS, _FAILED_MEMBERS = map(int, Measure)
+_FLOWS, _MEMBERS = int(Measure.FLOWS), int(Measure.MEMBERS)
 _ACCEPTED = 2
 # Columns of the ring after each group's tally, and places in the cursor array before each window's tail.
-_TIME, _HAS_FAILED = _GROUPS, _GROUPS + 1
+_TIME, _NARROWEST = _GROUPS, _GROUPS + 1
 _PUSHED, _CLOSED, _DROPPED, _TALLIES, _FREE, _TAILS = range(6)
 
 
@@ -69,12 +69,12 @@ class HostContext:
     def __init__(self, capacity: int = CAPACITY) -> None:
         tallies = capacity * _GROUPS + 1  # tally 0 ends a chain
         self.state = State(
-            ring=np.zeros((capacity, _HAS_FAILED + 1), np.int64),
+            ring=np.zeros((capacity, _NARROWEST + 1), np.int64),
             cursors=np.zeros(_TAILS + len(Window), np.int64),
             buckets=np.zeros(capacity * 4, np.int32),
             chain=np.zeros(tallies, np.int32),
             keys=np.zeros(tallies, np.uint64),
-            counts=np.zeros((tallies, len(Window), _FAILED_MEMBERS + 1), np.int32),
+            counts=np.zeros((tallies, len(Window), len(Measure)), np.int32),
         )
 
     @property
@@ -86,7 +86,9 @@ class HostContext:
         """Add openings, and return the rows that are final once all before `until_us` are in."""
         waiting = self.state.cursors[_PUSHED] - self.state.cursors[_CLOSED]
         rows = np.empty((waiting + len(openings), len(COUNTS)))
-        facts = np.column_stack([openings["time_us"], openings["outcome"] < _ACCEPTED])
+        failed, empty = openings["outcome"] < _ACCEPTED, openings["fwd_bytes"] + openings["bwd_bytes"] == 0
+        narrowest = np.select([failed, empty], [Measure.FAILED, Measure.FRUITLESS], Measure.FLOWS)
+        facts = np.column_stack([openings["time_us"], narrowest])
         closed = _push(self.state, _group_keys(openings), facts, until_us, rows)
         return rows[:closed]
 
@@ -179,15 +181,13 @@ def _expire(state: State, now_us: int, evicted: int) -> None:
 def _count(state: State, entry: Ints, window: int, step: int) -> None:
     """Add an opening to one window of its tallies (step 1), or take it out (step -1)."""
     counts = state.counts
-    for measure, members in ((_FLOWS, _MEMBERS), (_FAILED, _FAILED_MEMBERS)):
-        if measure == _FAILED and not entry[_HAS_FAILED]:
-            break
+    for measure in range(entry[_NARROWEST] + 1):
         for group in range(_GROUPS):
             counts[entry[group], window, measure] += step
         for index in range(len(_MEMBERSHIPS)):
             member, whole = entry[_MEMBERSHIPS[index, 0]], entry[_MEMBERSHIPS[index, 1]]
             if counts[member, window, measure] == (step > 0):  # the first to come or the last to go
-                counts[whole, window, members] += step * _MEMBERSHIPS[index, 2]
+                counts[whole, window, _MEMBERS + measure] += step * _MEMBERSHIPS[index, 2]
 
 
 @inner

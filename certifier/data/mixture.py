@@ -16,7 +16,7 @@ from certifier.data.captures import Corpus
 from certifier.data.variants import CAMPAIGN, FLOOD_PACKETS, Variants
 from certifier.folder import NORMAL
 from certifier.training import TrainingSet
-from extractors.profiles.context import COUNTS
+from certifier.wire import CONTEXT
 
 CLASS_SHARES = {NORMAL: 0.43, "Probe": 0.21, "DoS": 0.17, "CredentialAccess": 0.18, "Exploitation": 0.01}
 
@@ -31,7 +31,7 @@ _KIND_OF_TRAFFIC = ("protocol", "service", "outcome")
 # A campaign's first flows look ordinary, and so do a few failed logins. As attacks they teach false alerts.
 _SHOWS = (
     (pl.col("truth") == NORMAL)
-    | (pl.max_horizontal(count.name for count in COUNTS) >= 12)
+    | (pl.max_horizontal(CONTEXT) >= 12)
     | (pl.col("fwd_packets") >= FLOOD_PACKETS)
 )
 

@@ -19,6 +19,8 @@ _WITH_PORTS = [kind for kind in SERVICES if kind not in ("icmp", "other_protocol
 _OFTEN_MOVED = ("web", "remote_login")
 _HELD_OPEN_S = 5
 _STRAYS = 30
+_SMALL_FLOOD = 300  # flows
+_REFLECTORS = 600  # Fewer look like the sites that a browser opens at once.
 _GOT_THROUGH = pl.col("outcome").is_in(["accepted", "answered"])
 _LOGINS = ("remote_login", "file_transfer", "mail", "file_sharing", "directory")
 _COULD_BE_POLLED = (
@@ -58,7 +60,11 @@ class Variants:
         flows = self._on_another_path(flows, label)
         flows, company = self._ordinary_company(flows) if label == NORMAL else (flows, self._day_job(flows))
         merged = [flows.with_columns(own=True), *(others.with_columns(own=False) for others in company)]
-        return variation.recounted(pl.concat(merged)).filter("own").drop("own")
+        flows = variation.recounted(pl.concat(merged)).filter("own").drop("own")
+        if label == NORMAL and self._chance(0.15):  # among more traffic than the corpus could supply
+            flooders = round(self._between(50, 100_000)) * self._chance(0.6)
+            return variation.amid(flows, flooders, 1 if flooders else self._between(2, 100))
+        return flows
 
     def strays(self, attack: pl.DataFrame) -> pl.DataFrame:
         """Some of an attack's flows, a few to each pair of hosts, as Normal. That much happens by accident.
@@ -93,17 +99,18 @@ class Variants:
         return variation.padded(flows, self._random.integers(variety, size=times))
 
     def _packet_flood(self, flows: pl.DataFrame) -> pl.DataFrame:
-        flows = variation.paced(flows.head(round(self._between(300, 2 * _LONGEST))), self._between(0.3, 2))
-        if len(flows) < 300 or flows["fwd_packets"].min() == 0:
+        is_reflection = flows["fwd_packets"].min() == 0
+        length = self._between(_REFLECTORS * 2 if is_reflection else _SMALL_FLOOD, 2 * _LONGEST)
+        flows = variation.paced(flows.head(round(length)), self._between(0.3, 2))
+        if is_reflection or len(flows) < _SMALL_FLOOD:
             return flows
         if self._chance(0.4):
             sources = self._random.integers(self._between(100, 100_000), size=len(flows))
             flows = variation.scattered(flows, "src_ip", sources)
             if self._chance(0.4):
-                flows = variation.scattered(
-                    flows, "dst_port", self._random.integers(1 << 16, size=len(flows))
-                )
-            elif flows["protocol"][0] == _TCP and self._chance(0.5):
+                ports = self._random.integers(1 << 16, size=len(flows))
+                flows = variation.scattered(flows, "dst_port", ports)
+            elif flows["protocol"][0] == _TCP and len(set(sources)) >= _REFLECTORS and self._chance(0.7):
                 return variation.reflected(flows)
         return variation.one_sided(flows) if self._chance(0.3) else flows
 

@@ -113,6 +113,14 @@ def reflected(flows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def amid(flows: pl.DataFrame, flooders: int, neighbours: float) -> pl.DataFrame:
+    """The flows that got through, while others flood their target or a NAT's other hosts visit more sites."""
+    served = flows.filter(pl.col("outcome").is_in(["accepted", "answered"]), pl.col("fwd_packets") > 0)
+    flood = (pl.col("outcome") == "answered").cast(pl.Int64) * flooders
+    more_hosts = (pl.col("hosts_tried") * neighbours).round().cast(flows.schema["hosts_tried"])
+    return served.with_columns(pl.col("failed_sources") + flood, more_hosts)
+
+
 def readdressed(flows: pl.DataFrame, end: str, address: str) -> pl.DataFrame:
     """Give the commonest source (`src`) or target (`dst`) another address."""
     column = pl.col(f"{end}_ip")

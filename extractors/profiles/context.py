@@ -34,10 +34,13 @@ class Measure(IntEnum):
     A link's are the request sizes that drew a reply of the same size as another request did.
     """
 
+    # Each kind of flow is a part of the one before.
     FLOWS = 0
-    FAILED = 1
-    MEMBERS = 2
-    FAILED_MEMBERS = 3
+    FRUITLESS = 1
+    FAILED = 2
+    MEMBERS = 3
+    FRUITLESS_MEMBERS = 4
+    FAILED_MEMBERS = 5
 
 
 # What the flows of a group have in common, and what its members are.
@@ -51,12 +54,7 @@ _WORDS = {
     Group.SERVICE: ("to this host and port", "sources"),
     Group.TARGET: ("to this host", "sources"),
 }
-_FORMULAS = {
-    Measure.FLOWS: "flows",
-    Measure.FAILED: "silent or refused flows",
-    Measure.MEMBERS: "distinct {members} of the flows",
-    Measure.FAILED_MEMBERS: "distinct {members} of the silent or refused flows",
-}
+_KINDS = ("flows", "silent, refused or payload-free flows", "silent or refused flows")
 
 
 class Count(NamedTuple):
@@ -70,9 +68,10 @@ class Count(NamedTuple):
     def declare(self) -> Feature:
         """The same in words, for the profile."""
         shared, members = _WORDS[self.group]
-        unit = members if self.measure >= Measure.MEMBERS else "flows"
+        counts_members, kind = divmod(self.measure, len(_KINDS))
+        unit = members if counts_members else "flows"
         span = f"from {self.window.value} s before this one began to {LOOK_AHEAD_S} s after"
-        formula = f"{_FORMULAS[self.measure].format(members=members)} {shared}, {span}"
+        formula = f"distinct {members} of the " * counts_members + f"{_KINDS[kind]} {shared}, {span}"
         if (self.group, self.measure) == (Group.LINK, Measure.MEMBERS):
             formula = f"for each opening_bwd_bytes, all but one of the {formula}"
         reason = "Follows from the pace and spread of a whole campaign"
@@ -91,6 +90,7 @@ COUNTS = (
     Count("hosts_tried", Group.SWEEP, Window.BURST, Measure.MEMBERS),
     Count("hosts_failed", Group.SWEEP, Window.MINUTE, Measure.FAILED_MEMBERS),
     Count("service_sources", Group.SERVICE, Window.MINUTE, Measure.MEMBERS),
-    Count("failed_sources", Group.TARGET, Window.BURST, Measure.FAILED_MEMBERS),
+    # An open port accepts the SYNs of a spoofed flood, which then come to nothing.
+    Count("failed_sources", Group.TARGET, Window.BURST, Measure.FRUITLESS_MEMBERS),
 )
 CONTEXT_FEATURES = tuple(count.declare() for count in COUNTS)

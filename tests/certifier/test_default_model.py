@@ -14,7 +14,8 @@ from extractors.extraction import Extraction
 from extractors.flows.flow import OUTCOMES
 from extractors.profiles.context import COUNTS
 from extractors.services import SERVICES
-from tests.certifier.traffic import default_model
+from tests.certifier.traffic import default_model, save
+from tests.extractors.factories import conversation, tcp
 
 DESKTOPS = ("reddit.pcap", "dailymail.pcap", "jsu.pcap", "teams.pcap", "iphone.pcap", "reference_1998.pcap")
 
@@ -58,6 +59,16 @@ def test_a_campaign_from_a_working_host_is_caught_and_its_work_stays_quiet(parts
     result = scores(default_model(), [[desktop, campaign] for campaign in campaigns])
     assert_quiet(result, 300)
     assert result.right_class == (3, 3)
+
+
+def test_a_spoofed_flood_shows_although_the_open_port_accepts_it(tmp_path):
+    sources = [(f"198.18.{n // 250}.{n % 250 + 1}", "10.0.0.2") for n in range(800)]
+    syns = [(n / 200, tcp("S", hosts=ends)) for n, ends in enumerate(sources)]
+    replies = [(n / 200 + 0.001, tcp("SA", back=True, hosts=ends)) for n, ends in enumerate(sources)]
+    capture = save(tmp_path / "flood.pcap", syns + replies + conversation(2))
+    verdicts = judge(default_model(), pl.concat(Extraction([capture])))
+    counted = verdicts.group_by("outcome", "label", "status").len().sort("len").rows()
+    assert counted == [("answered", "Normal", "certified", 1), ("accepted", "DoS", "certified", 800)]
 
 
 def test_no_kind_of_flow_is_a_certified_alert_by_itself():

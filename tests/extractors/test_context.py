@@ -45,7 +45,9 @@ def by_definition(openings, index, count):
         counted &= parts[part] == parts[part][index]
     if count.measure in (Measure.FAILED, Measure.FAILED_MEMBERS):
         counted &= openings["outcome"] < 2
-    if count.measure in (Measure.FLOWS, Measure.FAILED):
+    if count.measure == Measure.FRUITLESS_MEMBERS:
+        counted &= (openings["outcome"] < 2) | ((openings["fwd_bytes"] == 0) & (openings["bwd_bytes"] == 0))
+    if count.measure == Measure.FLOWS:
         return counted.sum()
     if count.group == Group.LINK:
         requests, replies = parts["fwd_bytes"][counted], parts["bwd_bytes"][counted]
