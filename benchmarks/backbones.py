@@ -47,6 +47,7 @@ def sample_of(flows: pl.DataFrame) -> pl.DataFrame:
 
 def score(model: Model, flows: pl.DataFrame) -> str:
     """One row of the table."""
+    model.predict(flows.head(1))  # Compiles, the first time.
     start = time.process_time()
     verdicts = judge(model, flows)
     rate = len(flows) / (time.process_time() - start)
@@ -64,7 +65,7 @@ def main() -> None:
     parser.add_argument("manifests", nargs="+", type=Path)
     parser.add_argument("--test", nargs="+", required=True, metavar="PUBLISHER")
     parser.add_argument("--leave-out", nargs="*", default=[], metavar="PUBLISHER", help="not used at all")
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=200)
     options = parser.parse_args()
     entries = choose(read_manifests(options.manifests), options.leave_out, keep=False)
     corpus = Corpus.extract(entries, wire.PROFILE)
