@@ -155,4 +155,4 @@ def test_a_bad_recipe_is_refused_before_any_training(classifiers, cause, study, 
 def test_the_recipes_that_ship_are_valid():
     designs = {path.stem: Design.read(path) for path in STUDIES.glob("*.toml")}
     assert designs["paper"].classifiers["qwen3"].training().chat
-    assert designs["two_cores"].classifiers["packed"].runs("subspace")
+    assert designs["two_cores"].classifiers["packed-short"].runs("subspace")
