@@ -47,7 +47,9 @@ def group_alerts(alerts: pl.DataFrame, known: Iterable[Campaign] = (), next_id: 
     ones are passed in again with each later batch. New incidents are numbered from `next_id`.
     """
     incidents = _Incidents(known, next_id)
-    rows = as_sent(alerts).select("first_seen", "last_seen", "src_ip", "dst_ip", "dst_port", "label", "status")
+    rows = as_sent(alerts).select(
+        "first_seen", "last_seen", "src_ip", "dst_ip", "dst_port", "label", "status"
+    )
     rows = rows.with_row_index("row").with_columns(pl.col("src_ip", "dst_ip").fill_null(UNKNOWN))
     loose = rows.filter(IS_EVIDENCE)
     party = pl.when(_in_a_crowd()).then("onto " + pl.col("dst_ip")).otherwise("src_ip")
