@@ -28,7 +28,7 @@ from benchmarks.ring import Ring
 from benchmarks.traffic import conversations, scan, times_of, write_capture
 from extractors.extraction import Extraction
 from sensor.models import ChosenModel
-from sensor.settings import Settings
+from sensor.settings import load_settings
 from storage.space import on_disk
 
 _PACKETS_A_FLOW, _SAMPLE = 12, 5000
@@ -74,7 +74,10 @@ def certifier_capacity(folder: Path) -> float:
     """The flows of this traffic that one thread certifies in a second."""
     os.environ["OMP_NUM_THREADS"] = "1"
     write_capture(folder / "sample.pcap", _PACKETS_A_FLOW * _SAMPLE, _SAMPLE)
-    flows, certifier = pl.concat(Extraction(folder / "sample.pcap")), ChosenModel.of(Settings()).certifier
+    flows, certifier = (
+        pl.concat(Extraction(folder / "sample.pcap")),
+        ChosenModel.of(load_settings()).certifier,
+    )
     certifier.certify(flows.head(10))
     began = time.monotonic()
     certifier.certify(flows)

@@ -71,7 +71,7 @@ def conversations(
     fixed = {"captured": _HEADERS, "ethertype": 0x0800, "version": 0x4500, "ttl": 64, "protocol": 6}
     for name, value in (fixed | {"offset": 0x50, "window": 64_240}).items():
         records[name] = value
-    return records[times.argsort(kind="stable")]
+    return np.asarray(records[times.argsort(kind="stable")])
 
 
 def scan(source: int, ports: int, start_us: int) -> np.ndarray:

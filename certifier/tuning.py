@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from certifier import rehearsal
-from certifier.classifiers import Examples, Progress, Recipe
+from certifier.classifiers import Examples, Progress
+from certifier.classifiers.recipe import recipe_of
 from certifier.errors import CertifierError
 from certifier.evaluation import judge
 from certifier.folder import BASE_FOLDER, NORMAL, ModelSpec, Source, new_folder
@@ -70,9 +70,11 @@ def tune(
         _at_most(site.filter(is_later), _MOST_CHECKED),
     )
     rehearsed, known_attacks = _set_attacks_aside(rehearsal.read(folder, spec), spec, random)
-    examples = Examples(*map(np.concatenate, zip(rehearsed, _weighted(model, learned, random), strict=True)))
-    settings = {"steps": steps, "seed": seed, "learning_rate": _LEARNING_RATE, "epochs": None}
-    recipe = replace(Recipe(**spec.recipe), **settings, device=model.classifier.device)  # type: ignore[arg-type]
+    examples = Examples._make(
+        map(np.concatenate, zip(rehearsed, _weighted(model, learned, random), strict=True))
+    )
+    settings = {"steps": steps, "seed": seed, "learning_rate": _LEARNING_RATE, "precision": "auto"}
+    recipe = recipe_of(**spec.recipe | settings | {"device": model.classifier.device})
     with new_folder(output) as draft:
         fitted = refit(spec, folder, examples, recipe, on_step)
         site_source = Source(
@@ -110,9 +112,9 @@ def _set_attacks_aside(
 ) -> tuple[Examples, pl.DataFrame]:
     """Split off a weighted sample of the attack cells, as flows to check on."""
     chances = cells.weights * (cells.labels != spec.classes.index(NORMAL))
-    count = min(_REHEARSED_ATTACKS_CHECKED, np.count_nonzero(chances) // 10)
+    count = min(_REHEARSED_ATTACKS_CHECKED, int(np.count_nonzero(chances)) // 10)
     aside = random.choice(len(chances), count, replace=False, p=chances / chances.sum())
-    kept = Examples(*(np.delete(column, aside, axis=0) for column in cells))
+    kept = Examples._make(np.delete(column, aside, axis=0) for column in cells)
     return kept, _as_flows(cells.points[aside], spec.threat)
 
 

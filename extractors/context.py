@@ -101,7 +101,7 @@ def _mix(state: NDArray[np.uint64], word: NDArray[np.uint64] | int) -> NDArray[n
     """Fold a word into a 64-bit hash, with SplitMix64's constants."""
     state = (state ^ word) * 0xBF58476D1CE4E5B9
     state = (state ^ (state >> 31)) * 0x94D049BB133111EB
-    return state ^ (state >> 29)
+    return np.asarray(state ^ (state >> 29), np.uint64)
 
 
 def _group_keys(openings: NDArray[np.void]) -> NDArray[np.uint64]:
@@ -213,7 +213,7 @@ def _find_tally(state: State, key: np.uint64) -> int:
     state.keys[tally] = key
     state.chain[tally] = state.buckets[bucket]
     state.buckets[bucket] = tally
-    return tally
+    return int(tally)
 
 
 @inner

@@ -139,7 +139,7 @@ def _rewrite(
         return np.flatnonzero(packets.select(pl.all_horizontal(conditions).fill_null(False)).to_series())
 
     def word(rows: NDArray[np.intp], at: NDArray[np.int64] | int) -> NDArray[np.int64]:
-        return headers[rows, at].astype(np.int64) << 8 | headers[rows, at + 1]
+        return np.asarray(headers[rows, at].astype(np.int64) << 8 | headers[rows, at + 1])
 
     def put(rows: NDArray[np.intp], at: NDArray[np.int64] | int, value: NDArray[np.int64]) -> None:
         headers[rows, at], headers[rows, at + 1] = value >> 8 & 255, value & 255

@@ -89,11 +89,12 @@ class Attack:
         shift, is_moved = threat.encode(after) - threat.encode(before), [axis.moved for axis in threat.axes]
         judged = before.select("flow", "was").with_columns(
             self._certifier.certify(after)["label"],
-            assumed=before["whole"] & pl.Series(~shift[:, np.logical_not(is_moved)].any(axis=1)),
+            assumed=before["whole"]
+            & pl.Series(np.count_nonzero(shift[:, np.logical_not(is_moved)], axis=1) == 0),
             near=np.linalg.norm(shift, axis=1) < before["radius"].to_numpy(),
         )
-        place = pl.when(~pl.all("assumed")).then(pl.lit(OUTSIDE))
-        place = place.when(pl.all("near")).then(pl.lit(INSIDE)).otherwise(pl.lit(BEYOND))
+        by_distance = pl.when(pl.all("near")).then(pl.lit(INSIDE)).otherwise(pl.lit(BEYOND))
+        place = pl.when(pl.all("assumed")).then(by_distance).otherwise(pl.lit(OUTSIDE))
         # A flow that fell into pieces evades only if every piece does.
         label = pl.col("label").sort_by(pl.col("label").eq_missing(NORMAL)).first()
         trials = judged.group_by("flow").agg(pl.first("was"), label, place=place)

@@ -52,7 +52,8 @@ class Corpus:
         cls, entries: Sequence[Entry], profile: str, on_capture: Callable[[int], None] = lambda done: None
     ) -> Self:
         """Extract each capture by itself and whole, so that unlabelled flows count as host context."""
-        tables, problems = [], []
+        tables: list[pl.DataFrame] = []
+        problems = []
         for number, entry in enumerate(entries):
             extraction, begin = Extraction([entry.path], profile), len(tables)
             tables += [

@@ -96,7 +96,7 @@ class Variants:
         if kind == "loop":
             return flows
         variety = self._between(100, 1000) if kind == "proxy" else self._between(3, 60)
-        return variation.padded(flows, self._random.integers(variety, size=times))
+        return variation.padded(flows, self._random.integers(int(variety), size=times))
 
     def _packet_flood(self, flows: pl.DataFrame) -> pl.DataFrame:
         is_reflection = flows["fwd_packets"].min() == 0
@@ -105,7 +105,7 @@ class Variants:
         if is_reflection or len(flows) < _SMALL_FLOOD:
             return flows
         if self._chance(0.4):
-            sources = self._random.integers(self._between(100, 100_000), size=len(flows))
+            sources = self._random.integers(int(self._between(100, 100_000)), size=len(flows))
             flows = variation.scattered(flows, "src_ip", sources)
             if self._chance(0.4):
                 ports = self._random.integers(1 << 16, size=len(flows))
@@ -135,7 +135,7 @@ class Variants:
         flows = variation.resized(flows, "bwd", self._between(0.5, 2), self._between(0.6, 1.7))
         if label in ("Probe", "DoS") and self._chance(0.2):  # with filler, of one size or of many
             most = self._between(2, 1400)
-            filler = self._random.integers(most, size=len(flows) if self._chance(0.5) else 1)
+            filler = self._random.integers(int(most), size=len(flows) if self._chance(0.5) else 1)
             flows = variation.padded(flows, filler * (flows["fwd_packets"] < 3).to_numpy())
         service = variation.commonest(flows, "service")
         if label in ("Probe", "DoS") and service in _WITH_PORTS and self._chance(0.4):

@@ -1,0 +1,4 @@
+"""A store and a model folder for each released format. Never rewrite one: add the next beside it.
+
+`python -m tests.sensor.released FOLDER` writes those of the code as it stands.
+"""
