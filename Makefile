@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/flowcert demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --durations 10
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
