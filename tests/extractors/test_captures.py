@@ -109,7 +109,7 @@ def test_a_capture_without_packets_gives_an_empty_table_with_all_columns(read, w
     [
         (b"", "is empty"),
         (b"a,b\n1,2\n", "is not a pcap or pcapng capture"),
-        (gzip.compress(b"some text"), "is not a pcap or pcapng capture"),
+        (gzip.compress(b"some text", mtime=0), "is not a pcap or pcapng capture"),
         (b"\x1f\x8b" + bytes(30), "has compressed data that is damaged"),
     ],
 )
