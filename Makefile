@@ -7,8 +7,13 @@ INSTALLED := .venv/installed
 demo: $(INSTALLED)
 	$(BIN)/flowcert demo
 
+# These run a dozen real daemons side by side, so they get the machine to themselves.
+DAEMONS := tests/sensor/daemon/test_service.py
+
+test: export OMP_NUM_THREADS = 1
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --durations 10
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore $(DAEMONS)
+	$(BIN)/pytest $(DAEMONS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -25,7 +25,7 @@ def a_stop_flushes_and_a_restart_makes_the_flows_whole(folder, trees):
         daemon.wait_for("started")
         (folder / "eve.json").rename(folder / "eve.json.1")
         daemon.process.send_signal(signal.SIGHUP)
-        assert wait_until((folder / "eve.json").exists)
+        assert wait_until((folder / "eve.json").exists, PATIENCE)
         assert daemon.get("/health").json() == {"healthy": True, "problems": {}}
         assert {name.split()[0] for name in daemon.metrics()} & METRICS.keys() >= {
             "store_bytes",
