@@ -37,5 +37,5 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,study]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev,study]'
 	touch $@
