@@ -1,9 +1,10 @@
 """`kill -9` at random moments. Each run is forked from a process that has done the imports."""
 
-import multiprocessing
+import multiprocessing.connection
 import os
 import random
 import signal
+import threading
 
 from benchmarks.ring import Ring
 from benchmarks.traffic import FILE_HEADER, conversations
@@ -17,6 +18,8 @@ FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
     [__name__, "sensor.daemon.service", "sensor.ingest", "certifier.flows", "lightgbm"]
 )
+# A start polls every thread's children, and of two threads that read one exit status the second gets 255.
+POLLING = threading.Lock()
 
 
 def child(folder, arguments, snapshot_seconds):
@@ -33,22 +36,28 @@ def child(folder, arguments, snapshot_seconds):
 def start(folder, *arguments, snapshot_seconds=60):
     (folder / "log").write_text("")
     process = FORKS.Process(target=child, args=[folder, arguments, snapshot_seconds], daemon=True)
-    process.start()
+    with POLLING:
+        process.start()
     return process
 
 
+def status(process, seconds):
+    """The exit status, or None if it still runs after so long."""
+    multiprocessing.connection.wait([process.sentinel], seconds)
+    with POLLING:
+        return process.exitcode
+
+
 def finish(folder, process):
-    process.join(PATIENCE)
-    assert process.exitcode == 0, (folder / "log").read_text()
+    assert status(process, PATIENCE) == 0, (folder / "log").read_text()
 
 
 def kill(folder, process, after):
     """Returns whether it was still at work."""
-    process.join(after)
-    process.kill()
-    process.join()
-    assert process.exitcode in (0, -signal.SIGKILL), (folder / "log").read_text()
-    return process.exitcode != 0
+    if status(process, after) is None:
+        process.kill()
+    assert status(process, PATIENCE) in (0, -signal.SIGKILL), (folder / "log").read_text()
+    return status(process, 0) != 0
 
 
 def kill_twenty_times(folder, begin, seed):
@@ -100,7 +109,7 @@ def watch_killed_twenty_times(folder, trees):
     def started(**options):
         process = start(folder, *command, **options)
         assert wait_until(
-            lambda: "started" in (folder / "log").read_text() or not process.is_alive(), PATIENCE
+            lambda: "started" in (folder / "log").read_text() or status(process, 0) is not None, PATIENCE
         )
         return process
 
