@@ -26,12 +26,15 @@ DEMO_DB = "flowcert-demo.db"
 
 
 @app.command()
-def demo(db: Annotated[str, Option("--db", metavar="DB", help="A store for the demo.")] = DEMO_DB) -> None:
+def demo(
+    db: Annotated[str, Option("--db", metavar="DB", help="A store for the demo.")] = DEMO_DB,
+    model: ModelOption = None,
+) -> None:
     """Find a scan, failed logins and a flood in a packaged capture."""
     from storage.queries import Filter, alerts
 
     # The demo is about its own network and model, whatever this machine's settings say.
-    settings = Settings.model_construct(db=db)
+    settings = Settings.model_construct(db=db, model=model)
     _ingest([DEMO_CAPTURE], settings)
     with open_store(settings) as store, store.read() as snapshot:
         examples = [f"show {alert['flow_id']}" for alert in alerts(snapshot, Filter(), 1)]
