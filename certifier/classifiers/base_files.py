@@ -1,10 +1,15 @@
 """Finding a pretrained backbone's files: on disk if they are there, and on the hub only if not."""
 
 import hashlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import model_info, snapshot_download
+from huggingface_hub import constants, model_info, scan_cache_dir, snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from certifier.errors import CertifierError
 from certifier.folder import BASE_FOLDER, Base
@@ -40,22 +45,46 @@ def members(files: Path) -> list[Path]:
 
 def _snapshot(name: str, revision: str | None) -> Path:
     try:
-        try:
-            files = Path(
-                snapshot_download(name, revision=revision, allow_patterns=_PATTERNS, local_files_only=True)
-            )
-            if _is_whole(files):
-                return files
-        except LocalEntryNotFoundError:
-            pass
-        model_info(name, revision=revision, timeout=10)  # fails at once, where a download would retry
-        return Path(snapshot_download(name, revision=revision, allow_patterns=_PATTERNS))
+        return _cached(name, revision) or _download(name, revision)
+    except CertifierError:
+        raise
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise CertifierError(
             f"cannot get the base model {name} from the hub; without a connection, use a folder made by "
             f"`flowcert models export` ({cause})"
         ) from error
+
+
+def _cached(name: str, revision: str | None) -> Path | None:
+    for each in _revisions(name, revision):
+        with suppress(LocalEntryNotFoundError):
+            files = snapshot_download(name, revision=each, allow_patterns=_PATTERNS, local_files_only=True)
+            if _is_whole(Path(files)):
+                return Path(files)
+    return None
+
+
+def _revisions(name: str, revision: str | None) -> Iterator[str | None]:
+    """With none named, any will do: the cache has no `main` for files that were fetched by their revision."""
+    yield revision
+    if not revision and Path(constants.HF_HUB_CACHE).is_dir():
+        cached = [each for repo in scan_cache_dir().repos if repo.repo_id == name for each in repo.revisions]
+        yield from (each.commit_hash for each in sorted(cached, key=lambda each: -each.last_modified))
+
+
+def _download(name: str, revision: str | None) -> Path:
+    cache = Path(constants.HF_HUB_CACHE)
+    with suppress(OSError):
+        cache.mkdir(parents=True, exist_ok=True)
+    if not os.access(cache, os.W_OK):
+        raise CertifierError(
+            f"the base model {name} cannot be saved in {cache}: set HF_HOME to another folder"
+        )
+    model_info(name, revision=revision, timeout=10)  # fails at once, where a download would retry
+    if not sys.stderr.isatty():
+        disable_progress_bars()  # They would break up a log of JSON lines.
+    return Path(snapshot_download(name, revision=revision, allow_patterns=_PATTERNS))
 
 
 def _is_whole(files: Path) -> bool:

@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from sensor.caches import find_room_for_caches
 from sensor.cli import (
     attack,
     console,
@@ -83,6 +84,7 @@ def flowcert(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. What a user can put right ends in one line, not in a traceback."""
     logging.basicConfig(format="flowcert: %(message)s")
+    find_room_for_caches()
     try:
         try:
             app(arguments, prog_name="flowcert")
