@@ -22,6 +22,7 @@ class Place:
     frames: int = 0  # How many have been handed out.
     read_size: int = 0  # The file's size when it last had no more.
     size: int = 0
+    is_cut: bool = False  # At `read_size` it ended inside a frame.
 
 
 class Followed:
@@ -82,6 +83,7 @@ class Followed:
                 self.close()
             elif not len(records):
                 self.place.read_size, self.problem = size, self._reader.problem
+                self.place.is_cut = self._reader.ends_inside_a_frame()
                 self._sightings.popleft()
         return bool(len(self.head.records))
 

@@ -47,6 +47,8 @@ class Watch:
         self._leader = ""  # The capture that had the latest frame.
         self._heard_at: float | None = None  # When that frame was first seen.
         self._patience = 0.0
+        self._paused_in = ""  # The capture that last fell silent inside a frame.
+        self._is_buffered = False  # Such a frame was completed later: the writer holds frames back.
 
     def scan(self, now: float) -> None:
         self.folder.scan(now, self.clock_us)
@@ -71,14 +73,14 @@ class Watch:
     def places(self) -> bytes:
         """With the meter's checkpoint, all that `resume` needs besides the journal from here on."""
         places = {key: asdict(each.place) for key, each in self.folder.captures.items()}
-        return json.dumps({"clock_us": self.clock_us, "places": places}).encode()
+        return json.dumps({"clock_us": self.clock_us, "leader": self._leader, "places": places}).encode()
 
     def resume(self, places: bytes | None, journal: Iterable[Step], now: float) -> None:
         """Go back to a checkpoint and take the same steps again. Their flows are dropped: they are stored."""
         if places:
             saved = json.loads(places)
             self.folder = Folder(self.folder.path, {key: Place(**at) for key, at in saved["places"].items()})
-            self.clock_us = saved["clock_us"]
+            self.clock_us, self._leader = saved["clock_us"], saved.get("leader", "")
         self.scan(now)
         for step in journal:
             self._apply(step)
@@ -108,6 +110,7 @@ class Watch:
     def _learn_pace(self, heads: list[Followed]) -> None:
         """Where files are delivered whole, silence between them is no sign of a quiet link."""
         first = min(heads, key=_next_time)
+        self._is_buffered |= first.key == self._paused_in
         if self._heard_at is not None and first.seen_at > self._heard_at:
             pause = (_next_time(first) - self.clock_us) / 1e6
             lag = first.seen_at - self._heard_at - pause
@@ -117,7 +120,12 @@ class Watch:
     def _let_time_pass(self, now: float, heads: list[Followed]) -> None:
         if self._heard_at is None:
             return
-        silence = now - self._heard_at - self._wait - self._patience
+        silence, leader = now - self._heard_at - self._wait, self.folder.captures.get(self._leader)
+        is_cut = leader is not None and leader.place.is_cut
+        if is_cut and silence > 0 and not heads:
+            self._paused_in = self._leader
+        # Frames in a writer's buffer are older than the wall clock, so its silence says nothing of the link.
+        silence -= LATEST / 1e6 if is_cut or self._is_buffered else self._patience
         until_us = min([self.clock_us + int(silence * 1e6), *map(_next_time, heads)])
         if until_us > self.clock_us:
             if self.journal and self.journal[-1].until_us:

@@ -131,6 +131,25 @@ def test_silence_between_files_that_arrive_whole_is_soon_not_taken_for_a_quiet_l
     assert reader.meter.report.clock_jumps == 1
 
 
+def test_a_writer_that_buffers_on_a_quiet_link_has_no_flow_cut(tmp_path, reader):
+    traffic = conversations(3000, 250, flows_a_second=1)
+    (whole := tmp_path / ".whole").write_bytes(data := capture(traffic))
+    ends = [len(FILE_HEADER) + 300 * n * traffic.itemsize + 7 * (n % 3) for n in range(1, 11)]
+    for start, end in pairwise([0, *ends]):  # By chance, every third buffer ends with a whole packet.
+        append(tmp_path / "log.pcap", data[start:end])
+        reader.wait(100)
+    assert sum(map(len, reader.batches)) > 100
+    assert reader.flows().equals(plain(Extraction(whole)))
+
+
+def test_a_file_that_a_crash_cut_short_delays_no_later_file(tmp_path, reader):
+    (tmp_path / "a.pcap").write_bytes(capture(scan(1, 50, 10**15))[:-7])
+    reader.wait(30)
+    (tmp_path / "b.pcap").write_bytes(capture(scan(2, 50, 10**15 + 30_000_000)))
+    reader.wait(WAIT + 11)
+    assert sum(map(len, reader.batches)) == 100
+
+
 def test_a_file_that_is_renamed_or_compressed_is_not_read_twice(tmp_path, reader, whole):
     first, second = TRAFFIC[SECOND < 20], TRAFFIC[SECOND >= 20]
     (tmp_path / "a.pcap").write_bytes(capture(first[:2000]))
