@@ -30,7 +30,7 @@ from sensor.intake import Intake
 from sensor.models import ChosenModel, adopt
 from sensor.settings import load_settings
 from storage import analysts, queue, schema
-from storage.queries import Filter
+from storage.filter import Filter
 from storage.store import Store
 
 ROUNDS = 21

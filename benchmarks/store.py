@@ -25,6 +25,8 @@ from sensor.intake import Intake
 from sensor.models import ChosenModel, adopt
 from sensor.settings import load_settings
 from storage import counters, details, queries, queue, schema
+from storage.filter import Filter
+from storage.flows import BLOCK
 from storage.store import Store
 
 ORDINARY = [
@@ -61,6 +63,7 @@ def copy_statement(target: Table, dialect: str) -> str:
     changed = {
         "flow_id": ":prefix || substr(flow_id, 5)",
         "incident_id": "incident_id + :offset",
+        "block": ":block",
         "revision": "revision + :offset",
         "tally_id": "CAST(incident_id + :offset AS TEXT) || ' ' || field || ' ' || value",
         **{name: LATER[dialect].format(name) for name in ("first_seen", "last_seen")},
@@ -79,6 +82,7 @@ def multiply(store: Store, times: int) -> None:
         with store.write() as db:
             for each in COPIED:
                 numbers = {"n": n, "prefix": f"{4000 + n}", "offset": n * totals["revision"]}
+                numbers["block"] = n * totals["stored"] // BLOCK
                 db.execute(text(copy_statement(each, dialect)), numbers)
             counters.add(db, totals)
     with store.write() as db:
@@ -93,7 +97,7 @@ def jobs(store: Store, chosen: ChosenModel) -> dict[str, Callable[[], object]]:
 
     def page(query: Callable[..., Iterator[queries.Row]]) -> None:
         with store.read() as db:
-            assert len([*query(db, queries.Filter(), PAGE)]) == PAGE
+            assert len([*query(db, Filter(), PAGE)]) == PAGE
 
     def claim() -> None:
         work = backlog.claim(CLAIM)

@@ -13,7 +13,7 @@ from sensor.text import length, printable
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from storage.queries import Filter
+    from storage.filter import Filter
 
 FLOW_NAMES = ("since", "until", "address", "src", "dst", "port", "class", "status", "sensor", "suricata")
 NAMES = (*FLOW_NAMES, "incident", "severity", "triage", "muted")
@@ -32,7 +32,7 @@ _LONGEST_PROSE = 4000
 
 def read_filter(db: "Connection", what: str, given: Mapping[str, Any]) -> "Filter":
     """The filter on "incidents", "alerts" or "flows" that some of `NAMES` spell. It hides what is muted."""
-    from storage.queries import SEVERITIES, Filter
+    from storage.filter import SEVERITIES, Filter
     from storage.triage import OPEN, STATES
 
     def each(name: str, parse: Callable[..., Any], *details: object) -> list[Any]:

@@ -1,13 +1,9 @@
 """Which way an attack runs, and how much it matters."""
 
-from collections.abc import Sequence
-from ipaddress import IPv4Network, IPv6Network
-
 import polars as pl
 
 from storage.addresses import key_range
-
-Networks = Sequence[IPv4Network | IPv6Network]
+from storage.filter import Networks
 
 _CLASS_POINTS = {"Probe": 0, "Exploitation": 2}  # Any other attack has 1.
 _INSIDE_POINTS = 3

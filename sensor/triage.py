@@ -10,7 +10,8 @@ from sensor import filters
 from sensor.errors import NotFoundError, SensorError
 from sensor.text import counted
 from storage import actions, mute_rules, mutes, queries, triage, views
-from storage.queries import Filter, Row
+from storage.filter import Filter
+from storage.queries import Row
 from storage.triage import ACKNOWLEDGED, CLOSED, ESCALATED, FALSE, NEW, STATES
 
 

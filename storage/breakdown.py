@@ -8,7 +8,8 @@ from sqlalchemy import Connection, Label, Text, cast, func, select
 from sqlalchemy import Row as Result
 
 from storage import queries, views
-from storage.queries import Filter, Row
+from storage.filter import Filter
+from storage.queries import Row
 from storage.schema import alerts, event_links, events, incident_records, tallies
 from storage.tallies import FEW_VALUED, MANY_VALUED
 

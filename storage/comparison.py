@@ -1,14 +1,15 @@
 """How flowcert's verdicts compare with what Suricata and Zeek saw."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, FromClause, exists, func, select
+from sqlalchemy import ColumnElement, Connection, FromClause, exists, false, func, select
 
 from storage import views
 from storage.schema import NORMAL, event_links, events
 
 SURICATA, ZEEK = SOURCES = ("suricata", "zeek")
+LONGEST_FLOW = timedelta(seconds=130)  # Under the sensor profile's rules.
 
 
 class Match(NamedTuple):
@@ -24,13 +25,14 @@ def signed(flows: FromClause) -> ColumnElement[bool]:
     return exists().where(*linked, events.c.signature.is_not(None))
 
 
-def unsigned(flows: FromClause) -> ColumnElement[bool]:
+def unsigned(db: Connection, flows: FromClause) -> ColumnElement[bool]:
     """Whether it did not, although its logs cover the flow's time."""
-    since, until = (
-        select(end).where(events.c.source == SURICATA).scalar_subquery()
-        for end in (func.min(events.c.first_seen), func.max(events.c.last_seen))
-    )
-    return ~signed(flows) & (flows.c.last_seen >= since) & (flows.c.first_seen <= until)
+    if not (since := db.scalar(select(func.min(events.c.first_seen)).filter_by(source=SURICATA))):
+        return false()
+    last = select(events.c.last_seen).where(events.c.source + "" == SURICATA)  # From the index on time.
+    until = db.scalar(last.order_by(events.c.last_seen.desc()).limit(1))
+    covered = flows.c.first_seen.between(since - LONGEST_FLOW, until) & (flows.c.last_seen >= since)
+    return covered & ~signed(flows)
 
 
 def matches(db: Connection, period: tuple[datetime, datetime] | None = None) -> dict[str, Match]:
@@ -54,6 +56,6 @@ def agreement(db: Connection) -> dict[str, int]:
     theirs = verdicts.c.flow_id.in_(select(event_links.c.flow_id).where(*with_signature))
     return {
         "both": count(verdicts, theirs, verdicts.c.label != NORMAL),
-        "flowcert_only": sum(count(view, view.c.label != NORMAL, unsigned(view)) for view in alerts),
+        "flowcert_only": sum(count(view, view.c.label != NORMAL, unsigned(db, view)) for view in alerts),
         "suricata_only": count(verdicts, theirs, verdicts.c.label == NORMAL),
     }

@@ -1,4 +1,4 @@
-"""Running totals: the flows of each status, the last incident id and the last revision.
+"""Running totals: the flows of each status and those ever stored, the last incident id and revision.
 
 Whatever adds, certifies, skips or deletes flows adjusts them, so `status` never has to count.
 """

@@ -12,6 +12,8 @@ from storage import bulk, counters, packing, queue
 from storage.addresses import address_key
 from storage.schema import flows, layouts
 
+BLOCK = 16_384  # A search asks each block's part of an index, and a commit rewrites the last one's.
+
 
 @dataclass(frozen=True)
 class PackedFlows:
@@ -44,9 +46,10 @@ def unseen(db: Connection, batch: pl.DataFrame) -> pl.DataFrame:
 def add(db: Connection, packed: PackedFlows) -> pl.DataFrame:
     """Store the flows that are new, as pending, and return them."""
     new = unseen(db, packed.rows)
-    bulk.insert(db, flows, new.with_columns(layout_id=_layout_id(db, packed.layout)))
+    block = (counters.read(db)["stored"] + pl.int_range(pl.len())) // BLOCK
+    bulk.insert(db, flows, new.with_columns(layout_id=_layout_id(db, packed.layout), block=block))
     queue.add(db, new)
-    counters.add(db, {"pending": len(new)})
+    counters.add(db, {"pending": len(new), "stored": len(new)})
     return new
 
 

@@ -11,11 +11,10 @@ import polars as pl
 from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, select
 
 from storage import bulk
-from storage.comparison import SOURCES
+from storage.comparison import LONGEST_FLOW, SOURCES
 from storage.schema import event_links, events, flows
 
 _SLACK = timedelta(seconds=1)
-_LONGEST_FLOW = timedelta(seconds=130)
 _WITH_PORTS = (6, 17, 132)
 _FIELDS = ("community_id", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "first_seen", "last_seen")
 
@@ -31,7 +30,7 @@ def links_of(db: Connection, sensor: str, records: pl.DataFrame) -> pl.DataFrame
     """The `flow_id` and `event_id` of each stored flow that one of these records describes."""
     found = []
     for since, until, part in _periods(records):
-        period = flows.c.first_seen.between(since - _LONGEST_FLOW, until + _SLACK)
+        period = flows.c.first_seen.between(since - LONGEST_FLOW, until + _SLACK)
         found.append(_pairs(_candidates(db, flows, sensor, part, period), part))
     return pl.concat(found)
 
@@ -56,7 +55,7 @@ def link_flows(db: Connection, sensor: str, new: pl.DataFrame) -> None:
 
 def _periods(records: pl.DataFrame) -> Iterator[tuple[datetime, datetime, pl.DataFrame]]:
     """Split records where their times leave a gap, so that a late one costs only its own minutes."""
-    gap = pl.col("first_seen") - pl.col("last_seen").cum_max().shift() > 2 * _LONGEST_FLOW
+    gap = pl.col("first_seen") - pl.col("last_seen").cum_max().shift() > 2 * LONGEST_FLOW
     for part in (
         records.sort("first_seen").with_columns(period=gap.fill_null(True).cum_sum()).partition_by("period")
     ):

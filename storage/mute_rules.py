@@ -16,6 +16,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     ScalarSelect,
+    Select,
     insert,
     or_,
     select,
@@ -69,6 +70,12 @@ def rules(db: Connection) -> list[Row]:
     """The rules that have not been removed, the newest first."""
     query = select(mute_rules, type_coerce(~_in_force(), Boolean).label("expired")).where(~_RULES.removed)
     return [dict(row) for row in db.execute(query.order_by(_RULES.rule_id.desc())).mappings()]
+
+
+def ids(in_force: bool | None = None) -> Select[Any]:
+    """A query for the ids of the rules that alerts may name: all, or those in force, or the expired."""
+    query = select(_RULES.rule_id).where(~_RULES.removed)
+    return query if in_force is None else query.where(_in_force() if in_force else ~_in_force())
 
 
 def covering(label: ColumnElement[str], among: Sequence[int] = ()) -> ScalarSelect[Any]:

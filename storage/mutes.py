@@ -1,14 +1,18 @@
 """Applies the mute rules to what is stored already. New alerts meet them as they are filed."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from ipaddress import ip_network
 from typing import Any
 
 from sqlalchemy import Connection, ScalarSelect, case, false, func, or_, select, update
 
-from storage import bulk, incidents, tallies
-from storage.mute_rules import count_hits, covering, over_incident, soonest_first
+from storage import bulk, incidents, shortlists, tallies
+from storage.filter import Filter
+from storage.mute_rules import Row, count_hits, covering, over_incident, rules, soonest_first
 from storage.schema import alerts, flows, incident_records
+
+_MOST_LISTED = 100_000
 
 
 def apply(db: Connection, added: Sequence[int] = (), removed: Sequence[int] = ()) -> int:
@@ -16,12 +20,13 @@ def apply(db: Connection, added: Sequence[int] = (), removed: Sequence[int] = ()
     if not (added or removed):
         return 0
     affected = [alerts.c.muted_by.in_(removed)] if removed else []
-    if added:  # Every alert is tried against these, and only those that fit against the rest.
+    if added:  # Alerts are tried against these, and only those that fit against the rest.
         affected.append(_rule_of_alert(added).is_not(None))
     rule_id = _rule_of_alert()
     differs = alerts.c.muted_by.is_distinct_from(rule_id)
-    moved = update(alerts).where(case((or_(*affected), differs), else_=false()))
-    moved = moved.values(muted_by=rule_id)
+    moved = update(alerts).where(case((or_(*affected), differs), else_=false())).values(muted_by=rule_id)
+    if (suspects := _within_reach(db, added, removed)) is not None:
+        moved = moved.where(bulk.among(db, alerts.c.flow_id, suspects))
     hits: Counter[int | None] = Counter()
     touched = set()
     for incident_id, muted_by in db.execute(moved.returning(alerts.c.incident_id, alerts.c.muted_by)):
@@ -30,6 +35,27 @@ def apply(db: Connection, added: Sequence[int] = (), removed: Sequence[int] = ()
     count_hits(db, hits)
     _revise_incidents(db, touched - {None})
     return hits.total() - hits[None]
+
+
+def _within_reach(db: Connection, added: Sequence[int], removed: Sequence[int]) -> set[str] | None:
+    """Some flows among which are all that the change can affect, unless they are too many to list."""
+    reaches: list[Iterable[shortlists.FlowIds]] = [
+        [select(alerts.c.flow_id).where(alerts.c.muted_by.in_(removed))],
+        *(shortlists.of_alerts(db, _reach(rule)) for rule in rules(db) if rule["rule_id"] in added),
+    ]
+    found: set[str] = set()
+    for supersets in reaches:
+        if (shortlist := shortlists.first_below(db, supersets, _MOST_LISTED - len(found))) is None:
+            return None
+        found.update(db.scalars(shortlist))
+    return found
+
+
+def _reach(rule: Row) -> Filter:
+    """A filter that matches all that a rule covers."""
+    sources, targets = ([ip_network(rule[end])] if rule[end] else [] for end in ("src", "dst"))
+    ports, labels = ([] if rule[name] is None else [rule[name]] for name in ("port", "label"))
+    return Filter(sources=sources, targets=targets, ports=ports, labels=labels)
 
 
 def _rule_of_alert(among: Sequence[int] = ()) -> ScalarSelect[Any]:

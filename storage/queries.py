@@ -1,34 +1,18 @@
 """The lists that analysts read. Each one's first page comes straight from an index."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from ipaddress import IPv4Network, IPv6Network
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, product
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    FromClause,
-    Label,
-    Select,
-    func,
-    null,
-    or_,
-    select,
-)
+from sqlalchemy import ColumnElement, Connection, FromClause, Label, false, func, null, or_, select
 
-from storage import schema, shortlists, views
-from storage.addresses import key_range
+from storage import comparison, schema, shortlists, views
 from storage.bulk import one_of
-from storage.comparison import signed, unsigned
+from storage.filter import SEVERITIES, Filter
+from storage.searching import Query, in_stages
 
 Row = dict[str, Any]
-Query = Select[*tuple[Any, ...]]
-Networks = Sequence[IPv4Network | IPv6Network]
 
-SEVERITIES = ("critical", "high", "medium", "low")
 INCIDENT_STATUSES = ("certified", "weak", "pending")
 _KEYS = ("src_key", "dst_key")
 _SEEN_BY_OTHERS = ("application", "server_name", "signature", "uid")
@@ -40,30 +24,11 @@ ALERT_COLUMNS = [
 INCIDENT_COLUMNS = views.incidents.c.keys()
 
 
-@dataclass(frozen=True)
-class Filter:
-    """What to list. A row must match every field that is given, and any one of a field's values."""
-
-    since: datetime | None = None
-    until: datetime | None = None
-    networks: Networks = ()  # At either end, as `ports` are but for an incident.
-    sources: Networks = ()
-    targets: Networks = ()
-    ports: Sequence[int] = ()
-    labels: Sequence[str] = ()
-    statuses: Sequence[str] = ()
-    sensors: Sequence[str] = ()
-    incident_ids: Sequence[int] = ()
-    flow_ids: Sequence[str] = ()
-    severities: Sequence[str] = ()
-    triage: Sequence[str] = ()
-    muted: bool | None = None
-    signed: bool | None = None  # Whether Suricata alerted on a flow, in the period that its logs cover.
-
-
 def flows(db: Connection, wanted: Filter, limit: int | None = None) -> Iterator[Row]:
     """Verdicts, the newest first."""
-    return _rows(db, [_flow_query(views.verdicts, wanted)], limit)
+    times = select(schema.flows.c.first_seen).where(*_period(schema.flows, wanted))
+    supersets = list(shortlists.of_flows(db, wanted))
+    return _rows(db, in_stages(db, _flow_query(db, views.verdicts, wanted), times, supersets), limit)
 
 
 def alerts(
@@ -74,17 +39,16 @@ def alerts(
 
 
 def alert_queries(db: Connection, wanted: Filter, certified: bool | None = None) -> Iterator[Query]:
-    """A query for each alert view that is asked for."""
-    shortlist = shortlists.alert_shortlist(db, wanted)
+    """Queries that give each matching alert once, in the order of `alerts`."""
+    has_own_index = wanted.incident_ids or wanted.flow_ids
+    supersets = [] if has_own_index else list(shortlists.of_alerts(db, wanted))
+    times = select(schema.alerts.c.first_seen).where(*_period(schema.alerts, wanted))
     kinds = {status == "certified" for status in wanted.statuses} or {True, False}
     for kind, view in ((True, views.certified_alerts), (False, views.uncertified_alerts)):
         if kind in kinds and certified in (None, kind):
-            query = _flow_query(view, wanted)
+            query = _flow_query(db, view, wanted)
             query = query.add_columns(null().label("reason")) if kind else query
-            if shortlist is not None:  # An order that no index has, or SQLite would walk all of that index.
-                order = (func.coalesce(view.c.first_seen, view.c.last_seen).desc(), view.c.flow_id.desc())
-                query = query.where(view.c.flow_id.in_(shortlist)).order_by(None).order_by(*order)
-            yield query
+            yield from in_stages(db, query, times.filter_by(certified=kind), supersets)
 
 
 def incidents(
@@ -109,16 +73,20 @@ def incident_query(db: Connection, wanted: Filter) -> Query:
     return query.where(*shortlists.incident_conditions(db, wanted))
 
 
-def _flow_query(view: FromClause, wanted: Filter) -> Query:
+def _flow_query(db: Connection, view: FromClause, wanted: Filter) -> Query:
     query = select(view, *(_seen_by_others(view, name) for name in _SEEN_BY_OTHERS))
-    query = query.where(*_choices(view, wanted), *_endpoints(view, wanted))
-    if wanted.since:
-        query = query.where(view.c.first_seen >= wanted.since)
-    if wanted.until:
-        query = query.where(view.c.first_seen < wanted.until)
+    query = query.where(*_choices(view, wanted), *_period(view, wanted))
+    query = query.where(*(or_(*choices) for choices in shortlists.endpoint_choices(view, wanted)))
     if wanted.signed is not None:
-        query = query.where(signed(view) if wanted.signed else unsigned(view))
+        query = query.where(comparison.signed(view) if wanted.signed else comparison.unsigned(db, view))
     return query.order_by(view.c.first_seen.desc(), view.c.flow_id.desc())
+
+
+def _period(flows: FromClause, wanted: Filter) -> Iterator[ColumnElement[bool]]:
+    if wanted.since:
+        yield flows.c.first_seen >= wanted.since
+    if wanted.until:
+        yield flows.c.first_seen < wanted.until
 
 
 def _seen_by_others(view: FromClause, name: str) -> Label[Any]:
@@ -144,16 +112,9 @@ def _choices(view: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
         conditions.append(view.c.severity.in_(wanted.severities))
     if wanted.triage:
         conditions.append(view.c.triage.in_(wanted.triage))
-    if wanted.muted is not None:
-        conditions.append(view.c.muted if wanted.muted else ~view.c.muted)
+    if wanted.muted is not None:  # Coalesced, or SQLite would fetch all that is muted, and sort it.
+        conditions.append(func.coalesce(view.c.muted, false()) == wanted.muted)
     return conditions
-
-
-def _endpoints(flows: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
-    ends = ((wanted.networks, _KEYS), (wanted.sources, ["src_key"]), (wanted.targets, ["dst_key"]))
-    ranges = [[flows.c[key].between(*key_range(net)) for net in nets for key in keys] for nets, keys in ends]
-    ports = [flows.c[name].in_(wanted.ports) for name in ("src_port", "dst_port") if wanted.ports]
-    return [or_(*choices) for choices in (*ranges, ports) if choices]
 
 
 def _rows(db: Connection, queries: Iterable[Query], limit: int | None) -> Iterator[Row]:

@@ -10,6 +10,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     DateTime,
     Dialect,
     Double,
@@ -61,10 +62,13 @@ def _endpoints() -> list[Column[Any]]:
     )
 
 
+def _partial(name: str, key: str, where: ColumnElement[bool]) -> Index:
+    return Index(name, key, sqlite_where=where, postgresql_where=where)
+
+
 def _collected(table: str) -> tuple[Column[Any], Index]:
     """When a daemon stored the row, in Unix seconds. Retention removes only rows that have it."""
-    has_it = column("collected_at").is_not(None)
-    index = Index(f"{table}_collected", "collected_at", sqlite_where=has_it, postgresql_where=has_it)
+    index = _partial(f"{table}_collected", "collected_at", column("collected_at").is_not(None))
     return Column("collected_at", BigInteger), index
 
 
@@ -77,20 +81,24 @@ models = Table(
     metadata,
     Column("model_id", Key, primary_key=True),
     *_required(profile=Text, threat=Text, target=Double, spec=Text, folder=Text, added_at=Time),
+    *_optional(weights=LargeBinary),
 )
 
+# The stream is the period of all the files that a capture has been read with.
 captures = Table(
     "captures",
     metadata,
     Column("capture_id", Integer, primary_key=True),
     *_required(sensor=Text, profile=Text, path=Text),
     *_optional(sha256=Text, packets=BigInteger, first_seen=Time, last_seen=Time, finished_at=Time),
-    *_optional(collected_at=BigInteger),
+    *_optional(collected_at=BigInteger, stream_since=Time, stream_until=Time),
     UniqueConstraint("sha256", "sensor", "profile", name="captures_once"),
 )
 
 layouts = Table("layouts", metadata, Column("layout_id", Integer, primary_key=True), *_required(fields=Text))
 
+# Flows that were stored together share a `block`. It leads their indexes, so that a commit writes only to
+# the end of each. Indexes on addresses and ports alone would have it write all over the file.
 flows = Table(
     "flows",
     metadata,
@@ -103,6 +111,12 @@ flows = Table(
     *_required(answered=Boolean, model_id=Key, predicted=Text, layout_id=Integer, features=LargeBinary),
     Index("flows_by_time", "first_seen"),
     *_collected("flows"),
+    Column("block", Integer, nullable=False, server_default="0"),
+    Index("flows_by_source", "block", "src_key"),
+    Index("flows_by_target", "block", "dst_key"),
+    Index("flows_by_source_port", "block", "src_port"),
+    Index("flows_by_target_port", "block", "dst_port"),
+    Index("flows_by_sensor", "block", "sensor"),
 )
 
 certificates = Table(
@@ -114,6 +128,7 @@ certificates = Table(
     *_required(status=Text, radius=Double, votes=Integer, samples=Integer, bound=Double),
     *_required(sigma=Double, alpha=Double, early_stopped=Boolean, anchor_distance=Double),
     *_required(seed=BigInteger, generator=Text, device=Text, dtype=Text, certified_at=Time),
+    _partial("certificates_short", "status", column("status") != "certified"),
 )
 
 queue = Table(
@@ -135,18 +150,8 @@ alerts = Table(
     Index("alerts_by_time", "certified", "first_seen"),
     Index("alerts_by_incident", "incident_id", "first_seen"),
     Index("alerts_by_incident_end", "incident_id", "last_seen"),
-    Index(
-        "alerts_muted",
-        "muted_by",
-        sqlite_where=column("muted_by").is_not(None),
-        postgresql_where=column("muted_by").is_not(None),
-    ),
-    Index(
-        "alerts_unsettled",
-        "first_seen",
-        sqlite_where=column("settled") == false(),
-        postgresql_where=column("settled") == false(),
-    ),
+    Index("alerts_by_kind", "muted_by", "severity", "status", "label"),
+    _partial("alerts_unsettled", "first_seen", column("settled") == false()),
 )
 
 incident_records = Table(
@@ -230,6 +235,8 @@ events = Table(
     *_endpoints(),
     *_optional(application=Text, server_name=Text, signature=Text, signature_id=BigInteger, uid=Text),
     Index("events_by_time", "last_seen"),
+    _partial("events_signed", "event_id", column("signature").is_not(None)),
+    _partial("events_of_suricata", "first_seen", column("source") == "suricata"),
     *_collected("events"),
 )
 

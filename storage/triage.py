@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, Connection, case, delete, func, insert, literal, select
 
 from storage import bulk, incidents
-from storage.queries import Query
 from storage.schema import NORMAL, actions, alerts, flow_actions, incident_actions, incident_records
+from storage.searching import Query
 
 NEW, ACKNOWLEDGED, ESCALATED, FALSE, CLOSED = STATES = ("new", "acknowledged", "escalated", "false", "closed")
 OPEN = (NEW, ESCALATED)

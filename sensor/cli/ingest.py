@@ -31,7 +31,8 @@ def demo(
     model: ModelOption = None,
 ) -> None:
     """Find a scan, failed logins and a flood in a packaged capture."""
-    from storage.queries import Filter, alerts
+    from storage.filter import Filter
+    from storage.queries import alerts
 
     # The demo is about its own network and model, whatever this machine's settings say.
     settings = Settings.model_construct(db=db, model=model)

@@ -18,7 +18,7 @@ from sensor.settings import load_settings
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from storage.queries import Filter
+    from storage.filter import Filter
 
 app = typer.Typer()
 

@@ -8,6 +8,7 @@ from sensor.cli.output import Row, say
 from sensor.ingest import Ingested
 from sensor.text import counted
 from storage import details, queries
+from storage.filter import Filter
 from storage.store import Store
 
 _INCIDENTS_SHOWN = 20
@@ -24,7 +25,7 @@ class Summary:
         """Print those of the captures' worst incidents that are news. Returns how many there are in all."""
         with self._store.read() as db:
             incident_ids = details.incidents_in(db, self._result.capture_ids)
-            wanted = queries.Filter(incident_ids=incident_ids)
+            wanted = Filter(incident_ids=incident_ids)
             rows: list[Row] = [*queries.incidents(db, wanted, _INCIDENTS_SHOWN)] if incident_ids else []
         if changed := [row for row in rows if row not in self._shown]:
             if self._shown:

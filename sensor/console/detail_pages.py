@@ -13,7 +13,8 @@ from sensor.console.list_pages import margins
 from sensor.console.rendering import render
 from sensor.explanation import explain
 from storage import actions, breakdown, queries
-from storage.queries import Filter, Row
+from storage.filter import Filter
+from storage.queries import Row
 
 _ALERTS_SHOWN = 10
 _ACTIONS_SHOWN = 200

@@ -17,7 +17,8 @@ from sensor.console.pictures import at_least
 from sensor.console.rendering import here, redirect, render
 from sensor.errors import SensorError
 from storage import actions, counters, models, mute_rules
-from storage.queries import SEVERITIES, Row
+from storage.filter import SEVERITIES
+from storage.queries import Row
 from storage.schema import NORMAL
 from storage.store import Store
 

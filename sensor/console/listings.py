@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from sqlalchemy import Connection
 
 from storage import queries
-from storage.queries import Filter, Row
+from storage.filter import Filter
+from storage.queries import Row
 
 What = Literal["incidents", "alerts", "flows"]
 

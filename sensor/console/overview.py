@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from storage import breakdown
-from storage.queries import Filter
+from storage.filter import Filter
 
 USUAL_SIZE = 300
 LANE_HEIGHT = 20

@@ -8,7 +8,7 @@ import pytest
 from sensor import models, triage
 from sensor.errors import SensorError
 from storage import labels, queries
-from storage.queries import Filter
+from storage.filter import Filter
 from tests.sensor.factories import add, certify, flows, rule_model, sql
 
 SCAN, LOGINS = Filter(incident_ids=[1]), Filter(incident_ids=[2])

@@ -5,6 +5,7 @@ import re
 from sqlalchemy import Engine, event
 
 from storage import details, queries
+from storage.filter import Filter
 from storage.store import Store
 from tests.sensor.factories import KINDS, add, certify, flows
 
@@ -27,13 +28,13 @@ def test_no_statement_of_the_pipeline_reads_a_whole_table(sqlite_db):
             add(store, flows(90, lambda i: list(KINDS)[i % 9]), flows(20, "overturned", src_ip="10.9.9.9"))
             certify(store)
             with store.read() as db:
-                [alert] = queries.alerts(db, queries.Filter(incident_ids=[1]), 1)
+                [alert] = queries.alerts(db, Filter(incident_ids=[1]), 1)
                 by_incident = list(plans.values())[-1]
                 details.flow(db, alert["flow_id"])
                 details.findings(db, [1])
                 details.incidents_in(db, [1])
-                list(queries.incidents(db, queries.Filter(), 50))
-                list(queries.alerts(db, queries.Filter(), 500))
+                list(queries.incidents(db, Filter(), 50))
+                list(queries.alerts(db, Filter(), 500))
         finally:
             event.remove(Engine, "before_cursor_execute", explain)
     assert len(plans) > 30

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from storage import details, queries
-from storage.queries import Filter
+from storage.filter import Filter
 from tests.sensor.factories import START, add, certify, flows
 
 NOON_IN_DELHI = START.astimezone(timezone(timedelta(hours=5.5)))

@@ -5,7 +5,7 @@ import polars as pl
 
 from sensor import muting, triage
 from storage import events
-from storage.queries import Filter
+from storage.filter import Filter
 from tests.sensor.factories import START, add, certify, flows, sql
 
 PAGE = Path(__file__).parents[2] / "docs/sql.md"
