@@ -1,5 +1,6 @@
 """`console`, and `analysts add`, `list` and `remove`."""
 
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -53,7 +54,11 @@ def console(
         with store.read() as snapshot:
             is_first = not analysts.everyone(snapshot)
         say(f"The console for {store.location.name} is at {server.url}")
-        if is_first:
+        if is_first and "JOURNAL_STREAM" in os.environ and not sys.stdout.isatty():
+            say(
+                "No one can log in yet. For a token: flowcert analysts add NAME"
+            )  # A log is no place for one.
+        elif is_first:
             with store.write() as writing:
                 token = admit(writing, me, me, renew=True)
             say(f"Log in as {me} with this token, which is shown only once:")

@@ -133,6 +133,13 @@ def test_the_first_start_prints_a_token_that_is_stored_only_as_a_hash(sqlite_db)
         assert (process.stderr.read(), process.wait()) == ("", 0)
 
 
+def test_no_token_is_printed_into_the_journal(start, sqlite_db, flowcert, monkeypatch):
+    monkeypatch.setenv("JOURNAL_STREAM", "8:1234")
+    monkeypatch.setattr("sensor.console.server.Server.run", lambda _: None)
+    assert "flowcert analysts add" in flowcert("console", "--port", 0, "--db", sqlite_db).out
+    assert flowcert("analysts", "list", "--format", "json", "--db", sqlite_db).objects == []
+
+
 def test_settings_that_would_expose_it_are_refused(start, sqlite_db, flowcert):
     taken = httpx.URL(start().url).port
     for options, cause in [
