@@ -1,7 +1,7 @@
 """Keeps the stored alerts and incidents in step with the verdicts, inside the caller's transaction."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -18,7 +18,7 @@ from sensor.incidents import (
     group_alerts,
 )
 from sensor.severity import severity
-from storage import alerts, counters, incidents, mute_rules, tallies
+from storage import alerts, counters, incidents, mute_rules, retention, tallies
 
 # The slowest campaign that can open an incident takes this long to do so.
 _REACH = LEAST_EVIDENCE * IDLE_GAP
@@ -41,6 +41,13 @@ def file_alerts(db: Connection, flow_ids: Sequence[str]) -> None:
         old, new = pl.concat(before), pl.concat(after)
         alerts.replace(db, old, new)
         flow_ids = _revise_incidents(db, old, new)
+
+
+def remove_flows(db: Connection, flow_ids: Collection[str]) -> None:
+    """Delete flows with all that hangs on them, and keep totals and incidents in step."""
+    if flow_ids:
+        file_alerts(db, retention.strip_verdicts(db, flow_ids))
+        retention.erase(db, flow_ids)
 
 
 def _carry_over(due: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
@@ -92,10 +99,11 @@ def _revise_incidents(db: Connection, old: pl.DataFrame, new: pl.DataFrame) -> l
     if not gains:
         return []
     rules = mute_rules.soonest_first(db)
+    # An incident keeps its id and its triage for as long as certificates can still bear it out.
     standing = {
         incident_id: {"sensor": sensors[incident_id], **_facts(counts, rules)}
         for incident_id, counts in tallies.read(db, gains).items()
-        if _evidence(counts["status"]) >= LEAST_EVIDENCE
+        if _evidence(counts["status"], pending=EVIDENCE["certified"]) >= LEAST_EVIDENCE
     }
     grounds = {"label": pl.String, "direction": pl.String, "answered": pl.Boolean}
     levels = pl.DataFrame(list(standing.values()), grounds).select(severity()).to_series()
@@ -108,7 +116,7 @@ def _revise_incidents(db: Connection, old: pl.DataFrame, new: pl.DataFrame) -> l
 def _facts(counts: Mapping[str, Counter[str]], rules: Sequence[int]) -> dict[str, Any]:
     statuses = counts["status"]
     # Until certificates alone bear an incident out, the next ones may still take it away.
-    is_proved = _evidence(statuses) - statuses["pending"] * EVIDENCE["pending"] >= LEAST_EVIDENCE
+    is_proved = _evidence(statuses, pending=0) >= LEAST_EVIDENCE
     port, protocol = _commonest(counts["dst_port"]), _commonest(counts["protocol"])
     return {
         **{name: _commonest(counts[name]) for name in ("label", "direction", "src_ip", "dst_ip")},
@@ -122,8 +130,9 @@ def _facts(counts: Mapping[str, Counter[str]], rules: Sequence[int]) -> dict[str
     }
 
 
-def _evidence(statuses: Counter[str]) -> int:
-    return sum(weight * statuses[status] for status, weight in EVIDENCE.items())
+def _evidence(statuses: Counter[str], pending: int) -> int:
+    """The points of some alerts, if each pending one comes to give so many."""
+    return sum(weight * statuses[status] for status, weight in (EVIDENCE | {"pending": pending}).items())
 
 
 def _commonest(counts: Counter[str]) -> str | None:

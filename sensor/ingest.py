@@ -1,17 +1,22 @@
 """Puts the flows of some captures into the store. Run again after any interruption, it adds the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from certifier.data.layouts import capture_profile
 from extractors.captures.inputs import Input
+from extractors.engines.native import start_of
 from extractors.extraction import Extraction
+from sensor import readings
 from sensor.errors import SensorError
 from sensor.intake import Intake
 from sensor.models import ChosenModel, adopt
+from sensor.readings import Period
+from sensor.rereading import Rereading
 from sensor.table_input import TableInput, holds_tables
 from storage import captures
 from storage.store import Store
@@ -28,6 +33,7 @@ class Ingested:
     notes: list[str] = field(default_factory=list)
     flows: int = 0
     new_flows: int = 0
+    replaced: int = 0
 
 
 def open_inputs(paths: Sequence[Path], chosen: ChosenModel, engine: str = "native") -> Reader:
@@ -41,18 +47,25 @@ def open_inputs(paths: Sequence[Path], chosen: ChosenModel, engine: str = "nativ
 
 
 def pass_over_known(store: Store, chosen: ChosenModel, extraction: Reader) -> Ingested:
-    """Take out of an extraction the files that are stored already, or named twice, under any name."""
+    """Take out of an extraction the files that are named twice, or that would add nothing to the store."""
     result = Ingested()
-    fresh: list[Input] = []
-    seen: set[str] = set()
-    identities = [_identity(chosen, source) for source in extraction.inputs]
+    distinct: dict[object, Input] = {}
+    for source in extraction.inputs:
+        if distinct.setdefault(_identity(chosen, source).sha256 or source.path, source) is not source:
+            result.repeated.append(source)
     with store.read() as db:
-        for source, identity in zip(extraction.inputs, identities, strict=True):
-            if known := captures.find(db, identity, finished=True):
-                result.capture_ids.append(known)
-            (result.repeated if known or identity.sha256 in seen else fresh).append(source)
-            seen.update(filter(None, [identity.sha256]))
-    extraction.inputs = fresh
+        stored = [(each, captures.finished(db, _identity(chosen, each))) for each in distinct.values()]
+    again = _worth_reading_again(stored) if isinstance(extraction, Extraction) else set()
+    extraction.inputs = []
+    for source, known in stored:
+        if known and _has_left(Path(known.path), source):
+            with store.write() as db:
+                captures.relocate(db, known.capture_id, _name(source))
+        if known and known.capture_id not in again:
+            result.capture_ids.append(known.capture_id)
+            result.repeated.append(source)
+        else:
+            extraction.inputs.append(source)
     return result
 
 
@@ -64,21 +77,58 @@ def ingest(store: Store, chosen: ChosenModel, extraction: Reader, result: Ingest
     intake = Intake(store, chosen.model, chosen.settings)
     adopt(store, chosen)
     with store.write() as db:
-        capture_ids = [
-            captures.register(db, _identity(chosen, each), _name(each)) for each in extraction.inputs
-        ]
-    for batch in extraction:
-        result.flows += len(batch)
-        result.new_flows += intake.add(
-            batch.with_columns(capture_id=pl.Series(capture_ids).gather(batch["input"]))
+        rereading = Rereading(
+            store, intake, captures.of_packets(db, chosen.settings.sensor, chosen.spec.profile)
         )
+        inputs = {
+            captures.register(db, _identity(chosen, each), _name(each)): each for each in extraction.inputs
+        }
+    for batch in extraction:
+        batch = intake.named(batch.with_columns(capture_id=pl.Series(list(inputs)).gather(batch["input"])))
+        if isinstance(extraction, Extraction):
+            rereading.note(batch)
+        result.flows += len(batch)
+        result.new_flows += intake.add(batch)
+    streams = _streams(inputs)
+    result.replaced, redundant = rereading.settle(inputs, streams)
+    result.new_flows = max(result.new_flows - redundant, 0)
     # A flow may run on into a later file, so no file is finished before the last one is.
     with store.write() as db:
-        for capture_id, source in zip(capture_ids, extraction.inputs, strict=True):
+        for capture_id, source in inputs.items():
             identity = _identity(chosen, source)._replace(sha256=source.sha256)
-            extent = source.frames, source.first_seen, source.last_seen
-            result.capture_ids.append(captures.finish(db, capture_id, identity, *extent))
+            known = captures.finish(
+                db, capture_id, identity, source.frames, source.first_seen, source.last_seen
+            )
+            captures.widen(db, known, *streams.get(capture_id, (None, None)))
+            result.capture_ids.append(known)
     result.notes = extraction.report.notes()
+
+
+def _worth_reading_again(stored: Sequence[tuple[Input, Any]]) -> set[int]:
+    """The stored captures that now come with neighbours which they have not been read with."""
+    known = {row.capture_id: row for _, row in stored if row}
+    starts = [start_of(each.path) if each.is_file else 0 for each, row in stored if not row]
+    streams = _streams(known)
+    wanted = {
+        stream
+        for capture_id, stream in streams.items()
+        if stream.since < known[capture_id].stream_since
+        or stream.until > known[capture_id].stream_until
+        or (starts and (stream.until + readings.REACH).timestamp() * 1e6 >= min(starts))
+    }
+    return {capture_id for capture_id, stream in streams.items() if stream in wanted}
+
+
+def _streams(files: Mapping[int, Any]) -> dict[int, Period]:
+    """By capture id, the stream of each file that has packets."""
+    periods = {key: Period(each.first_seen, each.last_seen) for key, each in files.items() if each.first_seen}
+    streams = readings.streams(periods.values())
+    return {key: streams[period] for key, period in periods.items()}
+
+
+def _has_left(place: Path, source: Input) -> bool:
+    """Whether a capture is no longer where it was. Rotation may have put another in its place."""
+    return not place.is_file() or place.stat().st_size != source.size
 
 
 def _identity(chosen: ChosenModel, source: Input) -> captures.Identity:

@@ -18,7 +18,7 @@ from storage.store import Store
 if TYPE_CHECKING:
     from certifier.model import Model
 
-_FLOWS_A_TRANSACTION = 20_000
+FLOWS_A_TRANSACTION = 20_000
 _SEEN_BY_NDPI = ("application", "server_name")
 
 
@@ -36,6 +36,14 @@ class Intake:
         self._profile = profile_named(model.spec.profile)
         self._flow_ids = FlowIds(settings.sensor, model.spec.profile)
 
+    def named(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """The batch with its `flow_id`s."""
+        return (
+            batch
+            if "flow_id" in batch.columns or batch.is_empty()
+            else batch.with_columns(self._flow_ids(batch))
+        )
+
     def add(self, batch: pl.DataFrame) -> int:
         """Store a batch in short transactions, and return how many of its flows were new."""
         added = 0
@@ -48,13 +56,16 @@ class Intake:
         """The slow half of `add`, which holds no lock."""
         if batch.is_empty():
             return []
-        batch = batch.with_columns(self._flow_ids(batch))
+        batch = self.named(batch)
         with self._store.read() as db:
             unseen = flows.unseen(db, batch)
         if len(unseen) < len(batch) and "collected_at" not in batch.columns:
             with self._store.write() as db:
                 retention.keep(db, batch["flow_id"].to_list())
-        batch = unseen
+        return self.pack(unseen)
+
+    def pack(self, batch: pl.DataFrame) -> list[PackedFlows]:
+        """Classify named flows, and make their rows, as many in each part as one transaction should take."""
         if batch.is_empty():
             return []
         batch = flows.with_address_keys(batch).with_columns(
@@ -67,7 +78,7 @@ class Intake:
         # A flow table may lack the ports and the protocol.
         features = [each for each in self._profile.features if each.name in batch.columns]
         coded = [pl.col(each.name).cast(pl.Enum(each.categories)) for each in features if each.categories]
-        parts = batch.with_columns(coded).sort("flow_id").iter_slices(_FLOWS_A_TRANSACTION)
+        parts = batch.with_columns(coded).sort("flow_id").iter_slices(FLOWS_A_TRANSACTION)
         return [PackedFlows.of(part, [each.name for each in features]) for part in parts]
 
     def write(self, db: Connection, part: PackedFlows) -> int:

@@ -1,7 +1,7 @@
 """Whole tables in and out, by each database's fastest way."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -56,17 +56,14 @@ def insert(db: Connection, table: Table, rows: pl.DataFrame) -> None:
 
 def read(db: Connection, query: Select[*tuple[Any, ...]]) -> pl.DataFrame:
     """The result of a query, with its columns' types even when it is empty."""
-    fields = query.selected_columns.items()
-    times = [name for name, field in fields if isinstance(field.type, Time)]
-    # Polars parses times many times faster than a Python object can be made for each.
-    plain = [cast(field, sql.Text).label(name) if name in times else field for name, field in fields]
-    columns = list(zip(*db.execute(query.with_only_columns(*plain)).all(), strict=True)) or [()] * len(fields)
-    rows = pl.DataFrame(
-        pl.Series(name, values, _DTYPES[type(field.type)])
-        for (name, field), values in zip(fields, columns, strict=True)
-    )
-    text = pl.col(times).str.strip_suffix("+00")
-    return rows.with_columns(text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", time_zone="UTC"))
+    return _frame(query, db.execute(_with_plain_times(query)).all())
+
+
+def read_in_parts(db: Connection, query: Select[*tuple[Any, ...]], size: int) -> Iterator[pl.DataFrame]:
+    """The same as `read`, so many rows at a time. There is at least one part."""
+    yield _frame(query, [])
+    for rows in db.execute(_with_plain_times(query), execution_options={"yield_per": size}).partitions(size):
+        yield _frame(query, rows)
 
 
 def remove(db: Connection, key: ColumnElement[str], values: Iterable[str]) -> None:
@@ -95,3 +92,25 @@ def listed(db: Connection, values: Iterable[str | int]) -> TableValuedAlias:
     text = literal(json.dumps(list(values)))
     items = func.json_each(text) if is_sqlite(db) else func.json_array_elements_text(cast(text, JSON))
     return items.table_valued("value")
+
+
+def _with_plain_times(query: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
+    """Polars parses times many times faster than a Python object can be made for each."""
+    fields = query.selected_columns.items()
+    return query.with_only_columns(
+        *(
+            cast(field, sql.Text).label(name) if isinstance(field.type, Time) else field
+            for name, field in fields
+        )
+    )
+
+
+def _frame(query: Select[*tuple[Any, ...]], rows: Sequence[Sequence[Any]]) -> pl.DataFrame:
+    fields = query.selected_columns.items()
+    columns = list(zip(*rows, strict=True)) or [()] * len(fields)
+    frame = pl.DataFrame(
+        pl.Series(name, values, _DTYPES[type(field.type)])
+        for (name, field), values in zip(fields, columns, strict=True)
+    )
+    text = pl.col([name for name, field in fields if isinstance(field.type, Time)]).str.strip_suffix("+00")
+    return frame.with_columns(text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", time_zone="UTC"))

@@ -3,10 +3,12 @@
 import os
 import time
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select, update
+import polars as pl
+from sqlalchemy import Connection, Row, delete, exists, insert, select, update
 
+from storage import bulk
 from storage.schema import captures, flows
 
 
@@ -18,12 +20,22 @@ class Identity(NamedTuple):
     sha256: str | None
 
 
-def find(db: Connection, identity: Identity, *, finished: bool = False) -> int | None:
+def find(db: Connection, identity: Identity) -> int | None:
     """The id of the capture with this content."""
     query = select(captures.c.capture_id).filter_by(**identity._asdict())
-    if finished:
-        query = query.where(captures.c.finished_at.is_not(None))
     return db.scalar(query) if identity.sha256 else None
+
+
+def finished(db: Connection, identity: Identity) -> Row[*tuple[Any, ...]] | None:
+    """The capture with this content, if every flow of it is stored."""
+    query = select(captures).filter_by(**identity._asdict()).where(captures.c.finished_at.is_not(None))
+    return db.execute(query).first() if identity.sha256 else None
+
+
+def of_packets(db: Connection, sensor: str, profile: str) -> pl.DataFrame:
+    """All that a sensor has read under a profile, but flow tables."""
+    query = select(captures).filter_by(sensor=sensor, profile=profile)
+    return bulk.read(db, query.where(captures.c.packets.is_distinct_from(0)))
 
 
 def register(db: Connection, identity: Identity, path: str) -> int:
@@ -51,6 +63,32 @@ def finish(
     facts = {"sha256": identity.sha256, "packets": packets, "first_seen": first_seen, "last_seen": last_seen}
     db.execute(update(captures).filter_by(capture_id=known).values(**facts, finished_at=datetime.now(UTC)))
     return known
+
+
+def widen(db: Connection, capture_id: int, since: datetime | None, until: datetime | None) -> None:
+    """Record that a capture's flows have been read in a stream of this period."""
+    this, first, last = (
+        update(captures).filter_by(capture_id=capture_id),
+        captures.c.stream_since,
+        captures.c.stream_until,
+    )
+    if since and until:
+        db.execute(this.where(first.is_(None) | (first > since)).values(stream_since=since))
+        db.execute(this.where(last.is_(None) | (last < until)).values(stream_until=until))
+
+
+def relocate(db: Connection, capture_id: int, path: str) -> None:
+    db.execute(update(captures).filter_by(capture_id=capture_id).values(path=_spelled(path)))
+
+
+def drop_if_unused(db: Connection, capture_id: int) -> None:
+    """Forget a finished capture to which no flow is booked any more."""
+    own = (
+        flows.c.first_seen.between(captures.c.first_seen, captures.c.last_seen),
+        flows.c.capture_id == capture_id,
+    )
+    done = delete(captures).filter_by(capture_id=capture_id).where(captures.c.finished_at.is_not(None))
+    db.execute(done.where(~exists().where(*own)))
 
 
 def follow(db: Connection, sensor: str, profile: str, path: str, first_seen: datetime) -> int:

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, FromClause, exists, false, func, select
+from sqlalchemy import ColumnElement, Connection, FromClause, and_, exists, false, func, select
 
 from storage import views
 from storage.schema import NORMAL, event_links, events
@@ -32,7 +32,7 @@ def unsigned(db: Connection, flows: FromClause) -> ColumnElement[bool]:
     last = select(events.c.last_seen).where(events.c.source + "" == SURICATA)  # From the index on time.
     until = db.scalar(last.order_by(events.c.last_seen.desc()).limit(1))
     covered = flows.c.first_seen.between(since - LONGEST_FLOW, until) & (flows.c.last_seen >= since)
-    return covered & ~signed(flows)
+    return and_(covered, ~signed(flows))
 
 
 def matches(db: Connection, period: tuple[datetime, datetime] | None = None) -> dict[str, Match]:

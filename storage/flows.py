@@ -28,6 +28,9 @@ class PackedFlows:
         layout, values = packing.pack(batch.select(features))
         return cls(batch.with_columns(features=pl.Series(values, dtype=pl.Binary)), layout)
 
+    def only(self, flow_ids: Sequence[str]) -> Self:
+        return type(self)(self.rows.filter(pl.col("flow_id").is_in(flow_ids)), self.layout)
+
 
 def with_address_keys(batch: pl.DataFrame) -> pl.DataFrame:
     """Add `src_key` and `dst_key`."""
@@ -47,7 +50,7 @@ def add(db: Connection, packed: PackedFlows) -> pl.DataFrame:
     """Store the flows that are new, as pending, and return them."""
     new = unseen(db, packed.rows)
     block = (counters.read(db)["stored"] + pl.int_range(pl.len())) // BLOCK
-    bulk.insert(db, flows, new.with_columns(layout_id=_layout_id(db, packed.layout), block=block))
+    bulk.insert(db, flows, new.with_columns(layout_id=layout_id(db, packed.layout), block=block))
     queue.add(db, new)
     counters.add(db, {"pending": len(new), "stored": len(new)})
     return new
@@ -59,10 +62,10 @@ def features(db: Connection, flow_ids: Iterable[str]) -> pl.DataFrame:
     rows = bulk.read(db, query.where(bulk.among(db, flows.c.flow_id, flow_ids)))
     parts = [
         packing.unpack(
-            db.execute(select(layouts.c.fields).filter_by(layout_id=layout_id)).scalar_one(),
+            db.execute(select(layouts.c.fields).filter_by(layout_id=layout)).scalar_one(),
             part["features"].to_list(),
         ).with_columns(part["flow_id"])
-        for (layout_id,), part in rows.group_by("layout_id")
+        for (layout,), part in rows.group_by("layout_id")
     ]
     if len(parts) > 1:  # Another release may have had other features or categories.
         parts = [part.with_columns(pl.selectors.enum().cast(pl.String)) for part in parts]
@@ -75,7 +78,8 @@ def layouts_with(db: Connection, names: Iterable[str]) -> list[int]:
     return [row.layout_id for row in stored if wanted <= {field[0] for field in json.loads(row.fields)}]
 
 
-def _layout_id(db: Connection, layout: str) -> int:
+def layout_id(db: Connection, layout: str) -> int:
+    """Find or add a layout."""
     known: int | None = db.scalar(select(layouts.c.layout_id).filter_by(fields=layout))
     added = insert(layouts).values(fields=layout).returning(layouts.c.layout_id)
     return known or db.execute(added).scalar_one()

@@ -9,6 +9,7 @@ import polars as pl
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, or_, select, update
 
 from storage import alerts, bulk, counters, labels, schema, tallies, views
+from storage.comparison import SOURCES
 from storage.schema import NORMAL, captures, certificates, event_links, events, flows, incident_records, queue
 from storage.triage import ESCALATED
 
@@ -83,10 +84,11 @@ def strip_verdicts(db: Connection, flow_ids: Collection[str]) -> list[str]:
 
 
 def erase(db: Connection, flow_ids: Collection[str]) -> None:
-    """Delete stripped flows, and the collected events that belonged to no others."""
+    """Delete stripped flows, and the events that belonged to no others, unless a user has joined them."""
     unlinked = delete(event_links).where(bulk.among(db, event_links.c.flow_id, flow_ids))
     theirs = bulk.among(db, events.c.event_id, set(db.scalars(unlinked.returning(event_links.c.event_id))))
-    db.execute(delete(events).where(theirs, events.c.collected_at + 0 > 0, _unlinked()))
+    spent = (events.c.collected_at + 0 > 0) | events.c.source.not_in(SOURCES)
+    db.execute(delete(events).where(theirs, spent, _unlinked()))
     labels.forget(db, flow_ids)
     bulk.remove(db, flows.c.flow_id, flow_ids)
 

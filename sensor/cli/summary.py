@@ -48,6 +48,8 @@ class Summary:
             say(f"Passed over {first.name}{more}: stored already.")
         if known := result.flows - result.new_flows:
             say(f"Passed over {counted(known, 'flow')}: stored already.")
+        if result.replaced:
+            say(f"Replaced {counted(result.replaced, 'flow')} of which an earlier ingest had seen less.")
         if not found.flows:
             return
         say(f"Flows: {_tally(found.flows)}.")

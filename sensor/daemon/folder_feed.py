@@ -16,8 +16,8 @@ from extractors.live.watch import Step, Watch
 from extractors.meter import FlowMeter
 from sensor.daemon.feed import ROUND_FLOWS, ROUND_S, moment
 from sensor.daemon.post import Post
-from sensor.daemon.retention import remove_flows
 from sensor.errors import SensorError
+from sensor.filing import remove_flows
 from sensor.settings import Settings
 from storage import captures, checkpoints, retention
 from storage.store import Store
@@ -33,7 +33,6 @@ class FolderFeed:
         assert settings.watch
         if not settings.watch.is_dir():
             raise SensorError(f"{settings.watch} is not a folder")
-        self.name = f"folder {settings.watch.absolute()}"
         self._store = store
         self._sensor = settings.sensor
         self._meter = meter

@@ -3,14 +3,12 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection
 from datetime import UTC, datetime
 
 from rich.filesize import decimal
-from sqlalchemy import Connection
 
 from sensor.errors import SensorError
-from sensor.filing import file_alerts
+from sensor.filing import remove_flows
 from sensor.incidents import LEAST_EVIDENCE
 from sensor.settings import Settings
 from storage import checkpoints, counters, retention, space
@@ -26,13 +24,6 @@ _AT_ONCE = 2000
 _YOUNGEST_S = 20  # A flow gets the time to be certified and told of.
 _RECHECK_S = 3600
 _TURN_S = 10
-
-
-def remove_flows(db: Connection, flow_ids: Collection[str]) -> None:
-    """Delete flows with all that hangs on them, and keep totals and incidents in step."""
-    if flow_ids:
-        file_alerts(db, retention.strip_verdicts(db, flow_ids))
-        retention.erase(db, flow_ids)
 
 
 class Retention:

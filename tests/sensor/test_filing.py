@@ -3,6 +3,8 @@ import random
 import polars as pl
 import pytest
 
+from sensor.certifying import Backlog, judge
+from storage import queue
 from storage.store import Store
 from tests.sensor.factories import KINDS, add, assert_consistent, certify, flows, rule_model, sql
 from tests.sensor.test_incidents import host, stranger
@@ -94,6 +96,16 @@ def test_an_overturned_incident_is_withdrawn_and_a_poller_can_see_it(store):
     assert sql(store, f"SELECT incident_id FROM withdrawn_incidents WHERE revision > {seen}") == [(1,)]
     add(store, flows(8, at=60))
     assert incidents(store) == [(2, "Probe", "pending", 10)]
+
+
+def test_an_incident_keeps_its_id_while_certificates_can_still_bear_it_out(store):
+    add(store, flows(10, lambda i: "overturned" if i < 3 else "probe"))
+    model = rule_model()
+    backlog = Backlog(store, model.settings, model.spec.id, queue.ALERTS)
+    backlog.record(judge(model.certifier, backlog.claim(3)))
+    assert incidents(store) == [(1, "Probe", "pending", 7)]
+    certify(store)
+    assert incidents(store) == [(1, "Probe", "certified", 7)]
 
 
 def test_five_certified_alerts_open_what_five_pending_ones_do_not(store):

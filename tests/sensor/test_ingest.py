@@ -56,7 +56,7 @@ def test_an_interrupted_ingest_resumes_to_the_same_flows(flowcert, db, monkeypat
             signal.raise_signal(signal.SIGINT)
         return added
 
-    monkeypatch.setattr(intake, "_FLOWS_A_TRANSACTION", 400)
+    monkeypatch.setattr(intake, "FLOWS_A_TRANSACTION", 400)
     monkeypatch.setattr(Intake, "write", interrupted)
     assert flowcert("ingest", DEMO_CAPTURE, "--no-certify", "--db", db).code == 130
     assert len(contents(db)[0]) == 800

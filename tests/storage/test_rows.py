@@ -58,10 +58,10 @@ def test_a_capture_is_known_by_its_content(store):
         identity = captures.Identity("a", "sensor", "hash")
         first = captures.register(db, identity, "/x/caf\udce9.pcap")
         assert captures.register(db, identity, "/y/copy.pcap") == first
-        assert captures.find(db, identity, finished=True) is None
+        assert captures.finished(db, identity) is None
         piped = captures.register(db, identity._replace(sha256=None), "standard input")
         assert captures.finish(db, piped, identity, 1, START, START) == first
-        assert captures.find(db, identity, finished=True) == first
+        assert captures.finished(db, identity).capture_id == first
         assert captures.find(db, identity._replace(sensor="b")) is None
     assert sql(store, "SELECT path FROM captures") == [("/x/caf\\xe9.pcap",)]
 

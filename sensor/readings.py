@@ -1,0 +1,134 @@
+"""Chooses between two readings of the same packets. Pure: `rereading` applies the choice to the store.
+
+A capture that has grown, or a file that is read with its neighbours, gives other flows at its edges.
+A flow is given up only where the other reading's flows of its conversation account for all of it.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from extractors.flows.flow import OPENING_S
+from extractors.profiles.context import LOOK_AHEAD_S
+
+# No flow and no feature depends on a packet that is older than this.
+REACH = timedelta(hours=3)
+_SIZES = ("up_packets", "down_packets", "up_bytes", "down_bytes")
+
+
+class Period(NamedTuple):
+    since: datetime
+    until: datetime
+
+
+def streams(periods: Iterable[Period]) -> dict[Period, Period]:
+    """For the period of each file, that of all the files which follow on from one another with it."""
+    runs: list[tuple[Period, list[Period]]] = []
+    for each in sorted(periods):
+        if runs and each.since <= runs[-1][0].until + REACH:
+            whole, members = runs[-1]
+            runs[-1] = Period(whole.since, max(whole.until, each.until)), members
+        else:
+            runs.append((each, []))
+        runs[-1][1].append(each)
+    return {each: whole for whole, members in runs for each in members}
+
+
+def outline(flows: pl.DataFrame, *kept: str) -> pl.DataFrame:
+    """What shows that flows hold the same packets, whichever end a reading took for the initiator."""
+    source, target = (pl.concat_str(f"{end}_ip", f"{end}_port", separator=" ") for end in ("src", "dst"))
+    ends = pl.min_horizontal(source, target), pl.max_horizontal(source, target)
+    sizes = {
+        f"{way}_{unit}": pl.when(source < target).then(f"{one}_{unit}").otherwise(f"{other}_{unit}")
+        for unit in ("packets", "bytes")
+        for way, one, other in (("up", "fwd", "bwd"), ("down", "bwd", "fwd"))
+    }
+    return flows.select(
+        "flow_id",
+        *kept,
+        pl.col("first_seen", "last_seen").dt.truncate("1ms"),  # One engine's clock is no finer.
+        conversation=pl.concat_str(*ends, "protocol", separator=" ").hash(),
+        **{name: size.cast(pl.Int64) for name, size in sizes.items()},
+    )
+
+
+def has_better_view(new: tuple[str, str], old: tuple[str, str], on_a_tie: pl.Expr) -> pl.Expr:
+    """Whether one period, given as two columns, shows more of a flow's surroundings than another.
+
+    First comes the little that host context looks ahead, and then all that went before.
+    """
+    horizon = pl.col("first_seen") + timedelta(seconds=LOOK_AHEAD_S + OPENING_S)
+    ahead, old_ahead = (pl.min_horizontal(until, horizon) for _, until in (new, old))
+    (since, until), (old_since, old_until) = map(pl.col, new), map(pl.col, old)
+    return (
+        pl.when(ahead != old_ahead)
+        .then(ahead > old_ahead)
+        .when(since != old_since)
+        .then(since < old_since)
+        .when(until != old_until)
+        .then(until > old_until)
+        .otherwise(on_a_tie)
+    )
+
+
+def losers(new: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
+    """The `flow_id` of each outline that must go, and the `heir` that holds its first packet.
+
+    A conversation goes to the side that alone has all of it. Otherwise an old flow yields if it is `outdone`.
+    """
+    new = new.join(old, on="conversation", how="semi")
+    new_has_more, old_has_more = (
+        pl.col("conversation").is_in(
+            own.join(_covered(own, other), on="flow_id", how="anti")["conversation"].implode()
+        )
+        for own, other in ((new, old), (old, new))
+    )
+    replaced = _covered(
+        old.filter(pl.when(new_has_more != old_has_more).then(new_has_more).otherwise("outdone")), new
+    )
+    old = old.join(replaced, on="flow_id", how="anti")
+    redundant = _covered(new, old)
+    new = new.join(redundant, on="flow_id", how="anti")
+    lost = pl.concat([replaced, redundant, _covered(old, new)])
+    for _ in range(2):  # An heir may have lost in a later round.
+        lost = lost.with_columns(pl.col("heir").replace(lost["flow_id"], lost["heir"]))
+    return lost
+
+
+def _covered(flows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """Those of the flows whose span, packets and bytes lie within those of the others that overlap them."""
+    totals = {name: pl.col(name).cum_sum().over("conversation") for name in _SIZES}
+    others = others.sort("first_seen", "flow_id").with_columns(
+        reach=pl.col("last_seen").cum_max().over("conversation")
+    )
+    earliest = others.select(
+        "conversation",
+        "reach",
+        heir="flow_id",
+        begins="first_seen",
+        **{f"{name}_before": total - pl.col(name) for name, total in totals.items()},
+    )
+    latest = others.select(
+        "conversation",
+        latest="first_seen",
+        ends="reach",
+        **{f"{name}_after": total for name, total in totals.items()},
+    )
+    flows = _nearest(flows, "first_seen", earliest, "reach", "forward")
+    flows = _nearest(flows, "last_seen", latest, "latest", "backward")
+    return flows.filter(
+        pl.col("begins") <= pl.col("first_seen"),
+        pl.col("ends") >= pl.col("last_seen"),
+        *(pl.col(f"{name}_after") - pl.col(f"{name}_before") >= pl.col(name) for name in _SIZES),
+    ).select("flow_id", "heir")
+
+
+def _nearest(
+    flows: pl.DataFrame, time: str, others: pl.DataFrame, key: str, way: Literal["forward", "backward"]
+) -> pl.DataFrame:
+    others = others.sort(key, maintain_order=True)
+    return flows.sort(time).join_asof(
+        others, left_on=time, right_on=key, by="conversation", strategy=way, check_sortedness=False
+    )
