@@ -1,7 +1,6 @@
 """`status`, with its check of the daemon's settings, and `verify`."""
 
 from collections import Counter
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -19,7 +18,6 @@ from sensor.text import counted
 
 app = typer.Typer()
 
-_SILENT_S = 60
 _CHANGES_SHOWN = 20
 _LOSSES = {
     "kernel_drops": ("packet", "dropped by the kernel"),
@@ -43,6 +41,7 @@ def status(
     eve: daemon.Eve = None,
     webhook: daemon.Hook = None,
     listen: daemon.Listen = None,
+    sensor: daemon.SensorName = None,
 ) -> None:
     """Say what the store holds, how much waits for a certificate, and how the daemons fare."""
     if check:
@@ -73,15 +72,17 @@ def status(
             "Flows": ": ".join(filter(None, (f"{state['flows']:,}", ", ".join(shares)))),
             "Alerts": f"{state['certified_alerts']:,} certified, {state['uncertified_alerts']:,} uncertified",
             "Incidents": state["incidents"],
-            **{f"Daemon {sensor}": _daemon(report) for sensor, report in state["daemons"].items()},
+            **{f"Daemon {name}": _daemon(report) for name, report in state["daemons"].items()},
         }
     )
 
 
 def _daemon(report: Row) -> str:
-    age = datetime.now(UTC) - datetime.fromisoformat(report["time"])
+    from sensor.daemon.post import SILENCE, age_of
+
+    age = age_of(report)
     state = "running" if report["running"] else f"stopped {wording.span(age)} ago"
-    if report["running"] and age.total_seconds() > _SILENT_S:
+    if report["running"] and age > SILENCE:
         state = f"not heard from for {wording.span(age)}"
     losses = [
         f"{counted(report[name], noun)} {what}"

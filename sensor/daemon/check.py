@@ -18,6 +18,7 @@ from extractors.live.folder import Folder
 from extractors.live.interface import Capture
 from sensor.daemon import schedule
 from sensor.daemon.monitor import address_of
+from sensor.daemon.post import Post
 from sensor.errors import SensorError
 from sensor.failures import EXPECTED, one_line
 from sensor.models import ChosenModel
@@ -74,6 +75,8 @@ def _store(settings: Settings) -> str:
         if version := store.version():
             versions.require_current(version, name)
             with store.write() as db:
+                if settings.watch or settings.interface:
+                    Post(settings).require_free(db)
                 counters.add(db, {"revision": 1})
                 db.rollback()
     free = f"; {decimal(shutil.disk_usage(path.parent).free)} are free" if path else ""

@@ -3,7 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from datetime import UTC, datetime
 from threading import Event
 
 import polars as pl
@@ -14,8 +13,6 @@ from sensor.daemon.health import Health
 from sensor.daemon.post import Post
 from sensor.intake import Intake
 from sensor.models import ChosenModel
-from sensor.text import iso_time
-from storage import checkpoints
 from storage.store import Store
 
 _HEARTBEAT_S, _RETRY_S = 10, 3
@@ -118,10 +115,9 @@ class Collector:
             self._post.confirm(db)
             stored = sum(intake.write(db, part) for part in parts)
             self._feed.commit(db, pl.concat(part.rows for part in parts) if parts else pl.DataFrame())
-            report = {"input": self._feed.name, "running": running, "time": iso_time(datetime.now(UTC))}
             problems = [line for part, line in self._health.problems.copy().items() if part != "store"]
             counts = self._count() | {"flows": self._stored + stored}
-            checkpoints.save_json(db, settings.sensor, "report", report | counts | {"problems": problems})
+            self._post.report(db, running, counts | {"problems": problems})
         self._stored += stored
         for _ in batches:
             self._held.popleft()

@@ -13,8 +13,6 @@ ROUND_FLOWS = 8192  # or once this many have ended.
 class Feed(Protocol):
     """An input, and the meter that it feeds."""
 
-    name: str
-
     def start(self) -> None:
         """Go on from where the store says."""
 

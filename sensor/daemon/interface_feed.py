@@ -24,8 +24,8 @@ _QUIET_LOG_S = 60
 class InterfaceFeed:
     """Capture begins at once, and begins again if the engine ends, as it does when the link goes down."""
 
-    def __init__(self, store: Store, settings: Settings, meter: FlowMeter) -> None:
-        self.name = f"interface {settings.interface}"
+    def __init__(self, store: Store, settings: Settings, meter: FlowMeter, name: str) -> None:
+        self._name = name
         self._store = store
         self._settings = settings
         self._meter = meter
@@ -38,7 +38,7 @@ class InterfaceFeed:
     def start(self) -> None:
         with self._store.write() as db:
             profile = self._meter.profile.name
-            self._capture_id = captures.follow(db, self._settings.sensor, profile, self.name, self._began)
+            self._capture_id = captures.follow(db, self._settings.sensor, profile, self._name, self._began)
 
     def pull(self, stalled: bool) -> bool:
         now, deadline, frames = time.time(), time.monotonic() + ROUND_S, self._meter.report.frames
@@ -61,7 +61,7 @@ class InterfaceFeed:
         return self._applications.label(flows) if self._applications else flows
 
     def commit(self, db: Connection, stored: pl.DataFrame) -> None:
-        captures.extend(db, self._capture_id, self.name, self._meter.report.frames, datetime.now(UTC))
+        captures.extend(db, self._capture_id, self._name, self._meter.report.frames, datetime.now(UTC))
 
     def rest(self, stopping: bool = False) -> None:
         """A link cannot be read twice, so there is no checkpoint."""

@@ -33,15 +33,17 @@ _STUCK_S = 120
 
 def serve(settings: Settings, stop: Event) -> None:
     """Run until `stop` is set."""
-    chosen, health, post = ChosenModel.of(settings), Health(), Post(settings.sensor)
+    chosen, health, post = ChosenModel.of(settings), Health(), Post(settings)
     schedule.trigger(settings)
     meter = FlowMeter(capture_profile(chosen.spec), settings.community_seed)
     with ExitStack() as parts:
         store = parts.enter_context(Store.open(settings.db, create=True, busy_timeout=settings.busy_timeout))
+        with store.read() as db:
+            post.require_free(db)
         feed: Feed = (
             FolderFeed(store, settings, meter, post)
             if settings.watch
-            else InterfaceFeed(store, settings, meter)
+            else InterfaceFeed(store, settings, meter, post.input)
         )
         parts.callback(feed.close)
         certifier = parts.enter_context(closing(CertifierProcess(settings)))
@@ -60,7 +62,7 @@ def serve(settings: Settings, stop: Event) -> None:
         feed.start()
         chores.start()
         del health.problems["start"]
-        facts = {"input": feed.name, "store": store.location.name, "model": chosen.spec.id}
+        facts = {"input": post.input, "store": store.location.name, "model": chosen.spec.id}
         facts |= {"port": str(monitor.server_port)} if monitor else {}
         log.info(
             "started: reading %(input)s into %(store)s with model %(model)s", facts, extra={"facts": facts}

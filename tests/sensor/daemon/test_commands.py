@@ -1,11 +1,15 @@
 """`verify`, `status --check`, and what `run` refuses."""
 
 import socket
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import text
 
 from sensor.cli.ingest import DEMO_CAPTURE
+from sensor.daemon.post import Post, RelievedError
+from sensor.errors import SensorError
+from sensor.settings import Settings
 from storage.store import Store
 from tests.sensor.factories import add, certify, flows, sql
 
@@ -82,6 +86,30 @@ def test_the_check_passes_a_good_setup_and_changes_nothing(flowcert, trees, tmp_
     with Store.open(db, create=True) as store:
         assert "can be written" in flowcert("status", "--check", *options).out.splitlines()[3]
         assert sql(store, "SELECT sum(value) FROM counters") == [(0,)]
+
+
+def test_a_daemon_is_relieved_by_its_own_restart_and_not_by_one_on_other_traffic(store, monkeypatch):
+    first, restart, other = (Post(Settings(interface=name)) for name in ("eth0", "eth0", "eth1"))
+    monkeypatch.setattr(socket, "gethostname", lambda: "another machine")
+    first.take(store)
+    with store.write() as db:
+        first.report(db, True, {})
+    for rival in (other, Post(Settings(interface="eth0"))):
+        with pytest.raises(SensorError, match=r"is the daemon on interface eth0 of .*another --sensor"):
+            rival.take(store)
+    Post(Settings(interface="eth1", sensor="dmz")).take(store)
+    with store.read() as db:
+        first.confirm(db)
+
+    restart.take(store)
+    with store.read() as db, pytest.raises(RelievedError):
+        first.confirm(db)
+    with monkeypatch.context() as later:
+        later.setattr("sensor.daemon.post.SILENCE", timedelta(0))
+        other.take(store)
+    with store.write() as db:
+        other.report(db, False, {})
+    first.take(store)
 
 
 def test_the_check_names_every_fault(flowcert, tmp_path):
