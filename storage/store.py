@@ -30,6 +30,7 @@ class Store:
     def __init__(self, db: str, busy_timeout: float = 30) -> None:
         self.location = Location.parse(db)
         self._engine = engines.make_engine(self.location, busy_timeout)
+        self._format: str | None = None  # As it was opened.
 
     @classmethod
     @contextmanager
@@ -39,7 +40,8 @@ class Store:
         try:
             if create:
                 store._create()
-            versions.require_current(store.version(), store.location.name)
+            store._format = store.version()
+            versions.require_current(store._format, store.location.name)
             yield store
         finally:
             store.close()
@@ -66,6 +68,8 @@ class Store:
         """A transaction that commits whole or not at all. Keep it short: other writers wait."""
         with self._plain_errors(), self._engine.begin() as db:
             engines.begin_write(db)
+            if self._format:
+                versions.require_unchanged(db, self._format, self.location.name)
             yield db
 
     def _create(self) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from storage import versions
 from storage.backup import back_up
+from storage.engines import is_sqlite
 from storage.store import Store
 
 
@@ -14,8 +15,10 @@ def upgrade(store: Store, backup: Path | None = None) -> Path | None:
     if version == versions.current():
         return None
     backup = backup or _backup_path(store, version)
-    back_up(store.location, backup)
-    with store.write() as db:
+    with store.write() as db:  # Other writers wait from here on, so the backup lacks nothing.
+        if not is_sqlite(db):
+            db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        back_up(store.location, backup)
         versions.migrate(db)
     return backup
 

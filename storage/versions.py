@@ -12,6 +12,7 @@ from storage.errors import StoreError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 VERSION_TABLE = "flowcert_version"
+_VERSION = select(table(VERSION_TABLE, column("version_num")))
 
 
 def current() -> str:
@@ -21,9 +22,7 @@ def current() -> str:
 
 def stored(db: Connection) -> str | None:
     """The format of the store in this database, if it holds one."""
-    if not inspect(db).has_table(VERSION_TABLE):
-        return None
-    return db.scalar(select(table(VERSION_TABLE, column("version_num"))))
+    return db.scalar(_VERSION) if inspect(db).has_table(VERSION_TABLE) else None
 
 
 def require_known(version: str | None, name: str) -> str:
@@ -39,6 +38,14 @@ def require_current(version: str | None, name: str) -> None:
     """Refuse any format but this release's."""
     if require_known(version, name) < current():
         raise StoreError(f"{name} has an older format ({version}): run `flowcert db upgrade`")
+
+
+def require_unchanged(db: Connection, opened_as: str, name: str) -> None:
+    """Keep a process that was left running from writing to a store that has been migrated under it."""
+    if db.scalar(_VERSION) != opened_as:
+        raise StoreError(
+            f"{name} has been upgraded by a newer flowcert: upgrade this one, and start it again"
+        )
 
 
 def create(db: Connection, name: str) -> None:

@@ -17,9 +17,12 @@ from threading import Event, Thread
 
 from sensor.daemon import schedule
 from sensor.daemon.logs import start_logging
+from sensor.daemon.rounds import Rounds
 from sensor.errors import SensorError
 from sensor.failures import EXPECTED, one_line
+from sensor.models import ChosenModel, adopt
 from sensor.settings import Settings
+from storage.store import Store
 
 _RESTART_S = 10
 _AGAIN = "; it is being started again"
@@ -93,11 +96,11 @@ def main() -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     start_logging(settings)
 
-    from sensor.daemon.rounds import Rounds
-    from sensor.models import ChosenModel, adopt
-    from storage.store import Store
+    with Store.open(settings.db, busy_timeout=settings.busy_timeout) as store:
+        _certify(store, ChosenModel.of(settings), due, finishing)
 
-    store, chosen = Store(settings.db, settings.busy_timeout), ChosenModel.of(settings)
+
+def _certify(store: Store, chosen: ChosenModel, due: Event, finishing: Event) -> None:
     adopt(store, chosen)
     rounds, _ = Rounds(store, chosen), chosen.certifier
     print(flush=True)
@@ -111,7 +114,7 @@ def main() -> None:
             print(one_line(error), flush=True)
         return not is_last
 
-    schedule.run_on(schedule.trigger(settings), run, due)
+    schedule.run_on(schedule.trigger(chosen.settings), run, due)
 
 
 def _obey(orders: FileIO, due: Event, finishing: Event) -> None:
