@@ -4,13 +4,14 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from certifier.errors import CertifierError
-from certifier.folder import DEFAULT_MODEL, ModelSpec
+from certifier.folder import DEFAULT_MODEL, SPEC_FILE, WEIGHTS_FILE, ModelSpec
 from sensor.errors import SensorError
 from sensor.settings import Settings
 from storage import flows, models, queue
@@ -70,6 +71,8 @@ def adopt(store: Store, chosen: ChosenModel, *, take_over: bool = False) -> None
     record = ModelRecord(spec.id, spec.profile, spec.threat.name, spec.threat.target, spec.to_json(), folder)
     with store.write() as db:
         models.register(db, record)
+        if chosen.folder == DEFAULT_MODEL:  # The next upgrade of the package may delete it.
+            models.keep_weights(db, spec.id, spec.read_weights(DEFAULT_MODEL))
         readable = flows.layouts_with(db, spec.threat.inputs)
         for other in models.by_id(db).values():
             if other.model_id != spec.id and other.profile == spec.profile:
@@ -93,12 +96,12 @@ def with_work(store: Store, chosen: ChosenModel) -> tuple[list[ChosenModel], lis
     with store.read() as db:
         records = models.by_id(db)
         waiting = [records[model_id] for model_id in queue.waiting_models(db)]
-    found = {each.model_id: find(each, chosen) for each in waiting}
+    found = {each.model_id: find(store, each, chosen) for each in waiting}
     return list(filter(None, found.values())), [each for each in waiting if not found[each.model_id]]
 
 
-def find(record: ModelRecord, chosen: ChosenModel) -> ChosenModel | None:
-    """A stored model, if it is the chosen one, is where it last was, or is the packaged one."""
+def find(store: Store, record: ModelRecord, chosen: ChosenModel) -> ChosenModel | None:
+    """A stored model, if it is the chosen one, is where it last was, or is or was the packaged one."""
     if record.model_id == chosen.spec.id:
         return chosen
     for folder in (Path(record.folder), DEFAULT_MODEL):
@@ -108,7 +111,20 @@ def find(record: ModelRecord, chosen: ChosenModel) -> ChosenModel | None:
             continue
         if candidate.spec.id == record.model_id:
             return candidate
-    return None
+    unpacked = _unpack(store, record)
+    return ChosenModel.of(chosen.settings, Path(unpacked.name)) if unpacked else None
+
+
+@cache  # The folder lasts as long as the cache holds it.
+def _unpack(store: Store, record: ModelRecord) -> TemporaryDirectory[str] | None:
+    with store.read() as db:
+        weights = models.weights(db, record.model_id)
+    if not weights:
+        return None
+    folder = TemporaryDirectory(prefix="flowcert-model-")
+    Path(folder.name, SPEC_FILE).write_text(record.spec, encoding="utf-8")
+    Path(folder.name, WEIGHTS_FILE).write_bytes(weights)
+    return folder
 
 
 @contextmanager

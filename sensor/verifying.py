@@ -55,7 +55,7 @@ def replay(store: Store, chosen: ChosenModel, flow_ids: Sequence[str] | None) ->
         budget = pl.when(~pl.col("early_stopped")).then("samples").alias("budget")
         for (model_id, alpha, samples), part in stored.group_by("model_id", "alpha", budget):
             if model_id not in found:
-                found[model_id] = find(records[model_id], chosen)
+                found[model_id] = find(store, records[model_id], chosen)
             if not (model := found[model_id]):
                 yield part.select("flow_id", "model_id", result=pl.lit(NOT_REPLAYED))
                 continue

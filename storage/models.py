@@ -20,9 +20,21 @@ class ModelRecord:
 
 def register(db: Connection, model: ModelRecord) -> None:
     """Add a model, or note the folder that it is in now."""
-    known = models.c.model_id == model.model_id
-    if not db.execute(update(models).where(known).values(folder=model.folder)).rowcount:
+    folder = db.scalar(select(models.c.folder).filter_by(model_id=model.model_id))
+    if folder is None:
         db.execute(insert(models).values(**asdict(model), added_at=datetime.now(UTC)))
+    elif folder != model.folder:
+        db.execute(update(models).filter_by(model_id=model.model_id).values(folder=model.folder))
+
+
+def keep_weights(db: Connection, model_id: str, weights: bytes) -> None:
+    db.execute(update(models).filter_by(model_id=model_id, weights=None).values(weights=weights))
+
+
+def weights(db: Connection, model_id: str) -> bytes | None:
+    """A model's weights, if they were kept."""
+    kept: bytes | None = db.scalar(select(models.c.weights).filter_by(model_id=model_id))
+    return kept
 
 
 def by_id(db: Connection) -> dict[str, ModelRecord]:
