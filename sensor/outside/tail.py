@@ -2,17 +2,21 @@
 
 import glob
 import gzip
+import logging
 import os
 import zlib
 from contextlib import suppress
 from hashlib import blake2b
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
 from sensor.errors import SensorError
 
+log = logging.getLogger("flowcert")
+
 _AT_ONCE = 1 << 22
+_LONGEST_LINE = 1 << 22  # A longer one is handed out in pieces, so that memory stays bounded.
 _HEAD = 1024
 _LONGEST_HEADER = 1 << 14
 _BROKEN = (EOFError, zlib.error, gzip.BadGzipFile)
@@ -53,17 +57,21 @@ class Tail:
 
     def _resume(self) -> list[bytes]:
         """Find the marked log, which a rotation may have renamed, copied or compressed."""
-        siblings = self.path.parent.glob(f"{glob.escape(self.path.stem)}*") if self.mark.offset else ()
+        if not self.mark.offset:
+            return self._begin()
+        siblings = self.path.parent.glob(f"{glob.escape(self.path.stem)}*")
         for path in sorted(siblings, key=lambda each: each != self.path):
             with suppress(OSError, SensorError, *_BROKEN):
                 self._file = _open(path)
                 if self._is_intact(self._file):
                     self._file.seek(0)
-                    header = [line for line in self._file.readlines(_LONGEST_HEADER) if line.startswith(b"#")]
+                    header = [line for line in BytesIO(self._file.read(_LONGEST_HEADER)) if line[:1] == b"#"]
                     self._file.seek(self.mark.offset)
                     return header + self._next_lines()
             self.close()
-        return self._begin()
+        lines = self._begin()
+        log.warning("the rest of the earlier %s is not beside it: give that to `flowcert join`", self.path)
+        return lines
 
     def _begin(self) -> list[bytes]:
         self.close()
@@ -72,8 +80,8 @@ class Tail:
 
     def _next_lines(self) -> list[bytes]:
         assert self._file
-        lines = self._file.readlines(_AT_ONCE)
-        if lines and not lines[-1].endswith(b"\n") and not self._whole:
+        lines = BytesIO(self._file.read(_AT_ONCE) + self._file.readline(_LONGEST_LINE)).readlines()
+        if lines and not lines[-1].endswith(b"\n") and not self._whole and len(lines[-1]) < _LONGEST_LINE:
             self._file.seek(-len(lines.pop()), os.SEEK_CUR)
         offset = self._file.tell()
         if self._whole or self.mark.offset >= _HEAD:
@@ -83,9 +91,8 @@ class Tail:
         return lines
 
     def _is_intact(self, file: BufferedIOBase) -> bool:
-        if isinstance(
-            file, gzip.GzipFile
-        ):  # Going back to its start is slow, and no one empties such a file.
+        # Going back to a gzipped file's start is slow, and no one empties such a file.
+        if isinstance(file, gzip.GzipFile):
             return bool(file.tell()) or _head(file, self.mark.offset) == self.mark.head
         is_long_enough = os.fstat(file.fileno()).st_size >= self.mark.offset
         return is_long_enough and _head(file, self.mark.offset) == self.mark.head

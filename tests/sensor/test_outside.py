@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import shutil
+from contextlib import closing
 from datetime import timedelta
 
 import polars as pl
@@ -12,6 +13,7 @@ import pytest
 from extractors.extraction import Extraction
 from sensor.daemon.retention import Retention
 from sensor.outside.joining import Follower, join_log
+from sensor.outside.tail import Tail
 from sensor.settings import Settings
 from tests.sensor.factories import START, add, certify, collected, flows, sql
 
@@ -136,6 +138,24 @@ def test_a_file_that_is_no_log_is_refused(flowcert, tmp_path):
     flowcert("join", "notes").assert_one_line("neither Suricata's eve.json nor Zeek's conn.log")
     flowcert("join", "cut.gz").assert_one_line("cut short")
     flowcert("join", "absent").assert_one_line("does not exist")
+
+
+def test_a_line_of_any_length_is_read_in_bounded_pieces(store, tmp_path):
+    """A log that is copied and emptied under its writer begins with a hole of its former size."""
+    (path := tmp_path / "eve.json").write_text("\0" * (20 << 20) + eve(1))
+    with closing(Tail(path)) as tail:
+        assert max(len(line) for lines in iter(tail.read, []) for line in lines) <= 8 << 20
+    assert join_log(store, "default", path).records == 1
+
+
+def test_a_log_that_went_to_an_archive_during_a_stop_is_reported(store, tmp_path, caplog):
+    for port in (1, 2):
+        assert not caplog.records
+        (tmp_path / "eve.json").write_text(eve(port))
+        with closing(Follower(store, "default", tmp_path / "eve.json")) as follower:
+            follower.run()
+        assert follower.records == 1
+    assert "flowcert join" in caplog.text
 
 
 def rename(path):
