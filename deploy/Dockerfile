@@ -11,13 +11,12 @@ RUN pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim-bookworm
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libgomp1 tcpdump \
+    && apt-get install -y --no-install-recommends libgomp1 postgresql-client tcpdump \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --home-dir /var/lib/flowcert flowcert \
     && install -d -o flowcert -g flowcert /var/lib/flowcert /var/log/flowcert
 COPY --from=build /opt/flowcert /opt/flowcert
-ENV PATH=/opt/flowcert/bin:$PATH \
-    NUMBA_CACHE_DIR=/var/lib/flowcert/.cache/compiled
+ENV PATH=/opt/flowcert/bin:$PATH
 USER 10001
 WORKDIR /var/lib/flowcert
 VOLUME /var/lib/flowcert
