@@ -9,7 +9,7 @@ import polars as pl
 
 from certifier import classifiers, rehearsal
 from certifier.card import write_card
-from certifier.classifiers import Examples, Fitted, Progress, Recipe
+from certifier.classifiers import Examples, Fitted, Job, Progress, Recipe
 from certifier.errors import CertifierError
 from certifier.folder import CLASSES, FORMAT, SPEC_FILE, WEIGHTS_FILE, ModelSpec, Source, new_folder
 from certifier.threat import ThreatModel
@@ -48,8 +48,8 @@ def train(
     with new_folder(folder) as draft:
         examples = examples_of(data.flows, threat, classes)
         checkpoint = _checkpoint_beside(folder, examples, threat, recipe)
-        kind = classifiers.kind(recipe.classifier)
-        fitted = kind.fit(examples, threat, classes, recipe, on_step, checkpoint)
+        job = Job(examples, threat, classes, recipe, on_step, checkpoint)
+        fitted = classifiers.kind(recipe.classifier).fit(job)
         spec = ModelSpec(
             format=FORMAT,
             profile=data.profile,

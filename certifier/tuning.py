@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from certifier import rehearsal
-from certifier.classifiers import Examples, Progress
+from certifier.classifiers import Examples, Job, Progress
 from certifier.classifiers.recipe import recipe_of
 from certifier.errors import CertifierError
 from certifier.evaluation import judge
@@ -76,7 +76,7 @@ def tune(
     settings = {"steps": steps, "seed": seed, "learning_rate": _LEARNING_RATE, "precision": "auto"}
     recipe = recipe_of(**spec.recipe | settings | {"device": model.classifier.device})
     with new_folder(output) as draft:
-        fitted = refit(spec, folder, examples, recipe, on_step)
+        fitted = refit(spec, folder, Job(examples, spec.threat, spec.classes, recipe, on_step))
         site_source = Source(
             publisher=f"site data, added to {spec.id}", flows=dict(learned["truth"].value_counts().rows())
         )

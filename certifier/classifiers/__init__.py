@@ -36,6 +36,17 @@ class Examples(NamedTuple):
     weights: Floats
 
 
+class Job(NamedTuple):
+    """One run of training. It goes on from its `checkpoint`, if that file exists."""
+
+    examples: Examples
+    threat: ThreatModel
+    classes: tuple[str, ...]
+    recipe: Recipe
+    on_step: Progress
+    checkpoint: Path | None = None
+
+
 class Fitted(NamedTuple):
     """What training hands to a model folder: safetensors bytes, and what `load` needs to read them."""
 
@@ -50,16 +61,8 @@ class Kind(Protocol):
     def load(self, spec: ModelSpec, folder: Path, device: str) -> Classifier:
         """The classifier of a model folder."""
 
-    def fit(
-        self,
-        examples: Examples,
-        threat: ThreatModel,
-        classes: tuple[str, ...],
-        recipe: Recipe,
-        on_step: Progress,
-        checkpoint: Path | None = None,
-    ) -> Fitted:
-        """Train a new classifier under the threat model's noise, going on from `checkpoint` if it exists."""
+    def fit(self, job: Job) -> Fitted:
+        """Train a new classifier under the threat model's noise."""
 
 
 def kind(name: ClassifierKind) -> Kind:

@@ -1,32 +1,22 @@
 """Noise-augmented fine-tuning, for any network that maps points and their noisy copies to logits."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 import transformers
+from peft.helpers import disable_input_dtype_casting
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler, OneCycleLR
 
-from certifier.classifiers import Examples, Progress, Recipe, backbone
+from certifier.classifiers import Job, Recipe, backbone
 from certifier.classifiers.checkpoint import Checkpoint
 from certifier.classifiers.draws import Draws
-from certifier.threat import ThreatModel
 
 _WARM_UP = 0.05
 
 
-def fine_tune(
-    network: nn.Module,
-    model: transformers.PreTrainedModel,
-    examples: Examples,
-    threat: ThreatModel,
-    recipe: Recipe,
-    on_step: Progress,
-    checkpoint: Path | None,
-) -> None:
+def fine_tune(network: nn.Module, model: transformers.PreTrainedModel, job: Job) -> None:
     """Train what is trainable in `network`, whose backbone is `model`. Those weights stay in float32."""
-    device = backbone.choose_device(recipe.device)
+    recipe, device = job.recipe, backbone.choose_device(job.recipe.device)
     in_bfloat16 = recipe.precision == "bfloat16" or (recipe.precision == "auto" and device.type == "cuda")
     for weight in model.parameters():
         if in_bfloat16 and not weight.requires_grad:
@@ -35,25 +25,26 @@ def fine_tune(
         model.activation_checkpointing_enable({"use_reentrant": False})
     network.to(device).train(recipe.dropout > 0 or recipe.gradient_checkpointing)
 
-    steps, draws = recipe.steps_for(len(examples.points)), Draws(examples, threat, recipe)
+    steps, draws = recipe.steps_for(len(job.examples.points)), Draws(job.examples, job.threat, recipe)
     trainable = [weight for weight in network.parameters() if weight.requires_grad and weight.numel()]
     optimizer = torch.optim.AdamW(trainable, recipe.learning_rate, weight_decay=0.05, fused=True)
-    schedule, saved = _schedule(optimizer, recipe, steps), Checkpoint(checkpoint, trainable, optimizer)
+    schedule, saved = _schedule(optimizer, recipe, steps), Checkpoint(job.checkpoint, trainable, optimizer)
     done = saved.restore()
-    for step in range(steps):
-        if step >= done:
-            points, noisy, labels = draws.batch(step + 1, recipe.batch, recipe.copies)
-            torch.manual_seed(recipe.seed * steps + step)  # for dropout
-            with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
-                logits = network(points, noisy)
-            _loss(logits.float(), torch.from_numpy(labels).to(device), recipe.consistency).backward()
-            nn.utils.clip_grad_norm_(trainable, 1.0)
-        optimizer.step()  # Without gradients it does nothing, and only the schedule catches up.
-        optimizer.zero_grad()
-        schedule.step()
-        if step >= done:
-            saved.save_if_due(step + 1)
-            on_step(step + 1, steps)
+    with disable_input_dtype_casting(model):  # or each adapter widens what autocast then narrows again
+        for step in range(steps):
+            if step >= done:
+                points, noisy, labels = draws.batch(step + 1, recipe.batch, recipe.copies)
+                torch.manual_seed(recipe.seed * steps + step)  # for dropout
+                with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
+                    logits = network(points, noisy)
+                _loss(logits.float(), torch.from_numpy(labels).to(device), recipe.consistency).backward()
+                nn.utils.clip_grad_norm_(trainable, 1.0)
+            optimizer.step()  # Without gradients it does nothing, and only the schedule catches up.
+            optimizer.zero_grad()
+            schedule.step()
+            if step >= done:
+                saved.save_if_due(step + 1)
+                job.on_step(step + 1, steps)
     network.eval()
 
 

@@ -5,34 +5,26 @@ from pathlib import Path
 
 import lightgbm
 
-from certifier.classifiers import Examples, Fitted, Progress, Recipe, trees
+from certifier.classifiers import Fitted, Job, trees
 from certifier.folder import ModelSpec
-from certifier.threat import ThreatModel
 
 
-def fit(
-    examples: Examples,
-    threat: ThreatModel,
-    classes: tuple[str, ...],
-    recipe: Recipe,
-    on_step: Progress,
-    checkpoint: Path | None = None,
-) -> Fitted:
+def fit(job: Job) -> Fitted:
     """Boost trees on noisy copies. That takes seconds, so no checkpoint is kept."""
     settings = {
         "objective": "multiclass",
-        "num_class": len(classes),
+        "num_class": len(job.classes),
         "learning_rate": trees.LEARNING_RATE,
         "lambda_l2": 1.0,
         "feature_fraction": 0.7,
-        "seed": recipe.seed,
+        "seed": job.recipe.seed,
         "deterministic": True,
         "force_col_wise": True,
         "verbosity": -1,
     }
-    rows = lightgbm.Dataset(*trees.training_rows(examples, threat, recipe))
+    rows = lightgbm.Dataset(*trees.training_rows(job))
     booster = lightgbm.train(
-        settings, rows, trees.ROUNDS, callbacks=[lambda state: on_step(state.iteration + 1, trees.ROUNDS)]
+        settings, rows, trees.ROUNDS, callbacks=[lambda state: job.on_step(state.iteration + 1, trees.ROUNDS)]
     )
     return trees.fitted(booster.model_to_string().encode())
 

@@ -4,6 +4,7 @@ All prefixes and all last tokens go through the decoder as one sequence. An atte
 own lets each last token see its prefix and itself, and nothing else, in time linear in their number.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -75,22 +76,23 @@ def _attend(
     if key.shape[1] != heads:  # grouped-query attention
         key, value = (states.repeat_interleave(heads // key.shape[1], dim=1) for states in (key, value))
     rows = [states[0].transpose(0, 1) for states in (query, key, value)]  # (tokens, heads, width)
-    prefix_q, prefix_k, prefix_v = (states[:split].unflatten(0, prefix_shape) for states in rows)
+    prefix_q, prefix_k, prefix_v = (states[:split].unflatten(0, prefix_shape).unbind(1) for states in rows)
     q, k, v = (states[split:] for states in rows)
+    within = [_mix(own * scale, prefix_k[: at + 1], prefix_v[: at + 1]) for at, own in enumerate(prefix_q)]
+    keys, values = ([each.index_select(0, prefix_owner) for each in seen] for seen in (prefix_k, prefix_v))
+    behind = _mix(q * scale, [*keys, k], [*values, v])
+    return torch.cat([torch.stack(within, dim=1).flatten(0, 1), behind])[None], None
 
-    within = nn.functional.scaled_dot_product_attention(
-        prefix_q.transpose(1, 2),
-        prefix_k.transpose(1, 2),
-        prefix_v.transpose(1, 2),
-        is_causal=True,
-        scale=scale,
-    )
-    keys = [k, *(earlier.index_select(0, prefix_owner) for earlier in prefix_k.unbind(1))]
-    weights = (torch.stack([torch.linalg.vecdot(q, seen) for seen in keys]) * scale).softmax(0)[..., None]
-    behind = weights[0] * v
-    for weight, earlier in zip(weights[1:], prefix_v.unbind(1), strict=True):
-        behind = torch.addcmul(behind, weight, earlier.index_select(0, prefix_owner))
-    return torch.cat([within.transpose(1, 2).flatten(0, 1), behind])[None], None
+
+def _mix(query: Tensor, keys: Sequence[Tensor], values: Sequence[Tensor]) -> Tensor:
+    """Attention in which each token has a few keys of its own. Torch's kernels are slow on so few."""
+    if len(keys) == 1:
+        return values[0]
+    weights = torch.stack([torch.linalg.vecdot(query, key) for key in keys]).softmax(0)[..., None]
+    mixed = weights[0] * values[0]
+    for weight, value in zip(weights[1:], values[1:], strict=True):
+        mixed = torch.addcmul(mixed, weight, value)
+    return mixed
 
 
 AttentionInterface.register(_ATTENTION, _attend)

@@ -10,7 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from certifier.arrays import Floats, Ints
-from certifier.classifiers import Examples, Fitted, Recipe
+from certifier.classifiers import Fitted, Job
 from certifier.classifiers.draws import Draws
 from certifier.folder import ModelSpec
 from certifier.threat import ThreatModel
@@ -35,11 +35,11 @@ class TreeClassifier:
         return np.asarray(margins, np.float32).reshape(*noisy.shape[:2], -1)
 
 
-def training_rows(examples: Examples, threat: ThreatModel, recipe: Recipe) -> tuple[Floats, Ints]:
+def training_rows(job: Job) -> tuple[Floats, Ints]:
     """As many noisy flows as the recipe's steps would draw, up to a limit, with their classes."""
-    size = min(recipe.steps_for(len(examples.points)) * recipe.batch, _MOST_ROWS)
-    points, noisy, labels = Draws(examples, threat, recipe).batch(0, size, 1)
-    return threat.whole_copies(points, noisy), labels
+    size = min(job.recipe.steps_for(len(job.examples.points)) * job.recipe.batch, _MOST_ROWS)
+    points, noisy, labels = Draws(job.examples, job.threat, job.recipe).batch(0, size, 1)
+    return job.threat.whole_copies(points, noisy), labels
 
 
 def fitted(booster: bytes) -> Fitted:

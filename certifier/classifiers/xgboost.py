@@ -5,32 +5,24 @@ from pathlib import Path
 
 import xgboost
 
-from certifier.classifiers import Examples, Fitted, Progress, Recipe, trees
+from certifier.classifiers import Fitted, Job, trees
 from certifier.folder import ModelSpec
-from certifier.threat import ThreatModel
 
 
-def fit(
-    examples: Examples,
-    threat: ThreatModel,
-    classes: tuple[str, ...],
-    recipe: Recipe,
-    on_step: Progress,
-    checkpoint: Path | None = None,
-) -> Fitted:
+def fit(job: Job) -> Fitted:
     """Boost trees on noisy copies. That takes seconds, so no checkpoint is kept."""
     settings = {
         "objective": "multi:softprob",
-        "num_class": len(classes),
+        "num_class": len(job.classes),
         "eta": trees.LEARNING_RATE,
         "colsample_bytree": 0.7,
-        "seed": recipe.seed,
+        "seed": job.recipe.seed,
     }
-    rows = xgboost.DMatrix(*trees.training_rows(examples, threat, recipe))
+    rows = xgboost.DMatrix(*trees.training_rows(job))
     booster = xgboost.Booster(settings, [rows])
     for done in range(trees.ROUNDS):
         booster.update(rows, done)
-        on_step(done + 1, trees.ROUNDS)
+        job.on_step(done + 1, trees.ROUNDS)
     return trees.fitted(bytes(booster.save_raw("ubj")))
 
 

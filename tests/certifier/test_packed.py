@@ -5,9 +5,11 @@ import torch
 
 from certifier.classifiers import Recipe, backbone
 from certifier.classifiers.packed.inference import load, open_network
+from certifier.classifiers.packed.network import Packer
 from certifier.flows import FlowCertifier
 from certifier.folder import DEFAULT_MODEL
 from certifier.model import Model
+from certifier.threat import Axis
 from certifier.training import TrainingSet, train
 from certifier.wire import wire_threat
 from extractors.extraction import Extraction
@@ -49,6 +51,13 @@ def test_so_it_does_on_other_backbones(architecture, flows, tmp_path):
     recipe = Recipe(base=tiny_backbone(tmp_path / "base", architecture), steps=5, batch=8, learning_rate=0.05)
     train(TrainingSet("sensor", labelled), wire_threat(), recipe, tmp_path / "model")
     assert_equals_peft_one_at_a_time(Model.load(tmp_path / "model"), tmp_path / "model", flows)
+
+
+def test_a_common_value_leaves_bins_for_the_rare_ones():
+    sample = torch.cat([torch.zeros(9800), torch.logspace(0, 6, 200)])[:, None]
+    packer = Packer([Axis(name="bytes")], width=4)
+    packer.place_bins(sample)
+    assert (packer.slopes > 0).sum() > packer.slopes.numel() / 2
 
 
 def test_a_certificate_is_replayed_from_its_seed_in_any_batch(flows):

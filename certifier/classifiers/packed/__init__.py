@@ -6,9 +6,8 @@ Torch takes seconds to import, so nothing here imports it before it is needed.
 import ctypes
 import os
 from pathlib import Path
-from typing import Any
 
-from certifier.classifiers import Classifier, Fitted, base_files
+from certifier.classifiers import Classifier, Fitted, Job, base_files
 from certifier.classifiers.compiled import weights
 from certifier.classifiers.compiled.classifier import CompiledClassifier
 from certifier.folder import ModelSpec
@@ -25,11 +24,11 @@ def load(spec: ModelSpec, folder: Path, device: str) -> Classifier:
     return inference.load(spec, folder, device)
 
 
-def fit(*arguments: Any, **named: Any) -> Fitted:
+def fit(job: Job) -> Fitted:
     """See `training.fit`."""
     from certifier.classifiers.packed import training
 
-    return training.fit(*arguments, **named)
+    return training.fit(job)
 
 
 def _is_cpu(device: str) -> bool:

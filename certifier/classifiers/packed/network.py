@@ -41,9 +41,9 @@ class Packer(nn.Module):
         self.linear = nn.Linear(max(len(numbers) * _BINS + len(slots), 1), width)
 
     def place_bins(self, sample: Tensor) -> None:
-        """Give each bin an equal share of a sample. Values beyond the outer bins count as their edge."""
+        """Spread each feature's bins over a sample. Values beyond the outer bins count as their edge."""
         if len(self.numbers):
-            edges = sample[:, self.numbers].quantile(torch.linspace(0.001, 0.999, _BINS + 1), dim=0).T
+            edges = torch.stack([_edges(values) for values in sample[:, self.numbers].T])
             widths = edges.diff(dim=1)
             self.starts.copy_(edges[:, :-1])
             self.slopes.copy_(torch.where(widths > 1e-8, 1 / widths, 0))
@@ -56,6 +56,14 @@ class Packer(nn.Module):
         # A group without features, as some baselines have, is a constant.
         embedding: Tensor = self.linear(code if code.shape[1] else code.new_zeros(len(code), 1))
         return embedding
+
+
+def _edges(values: Tensor) -> Tensor:
+    """Quantiles in which a value weighs the root of its count, or a common one would take most bins."""
+    distinct, counts = values.unique(return_counts=True)
+    reach = counts.sqrt().cumsum(0)
+    wanted = torch.linspace(0.001, 0.999, _BINS + 1) * reach[-1]
+    return distinct[torch.searchsorted(reach, wanted)]
 
 
 class PackedNetwork(nn.Module):
