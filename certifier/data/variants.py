@@ -7,13 +7,13 @@ import polars as pl
 
 from certifier.data import variation
 from certifier.folder import NORMAL
+from extractors.packets.packet import TCP
 from extractors.services import SERVICES
 
 CAMPAIGN = 20  # flows
 FLOOD_PACKETS = 1000  # in one flow
 
 _LONGEST = 3000
-_TCP = 6
 _UNLISTED = ("high_port", "high_port", "low_port")
 _WITH_PORTS = [kind for kind in SERVICES if kind not in ("icmp", "other_protocol")]
 _OFTEN_MOVED = ("web", "remote_login")
@@ -21,7 +21,6 @@ _HELD_OPEN_S = 5
 _STRAYS = 30
 _SMALL_FLOOD = 300  # flows
 _REFLECTORS = 600  # Fewer look like the sites that a browser opens at once.
-_GOT_THROUGH = pl.col("outcome").is_in(["accepted", "answered"])
 _LOGINS = ("remote_login", "file_transfer", "mail", "file_sharing", "directory")
 _COULD_BE_POLLED = (
     (pl.col("outcome") == "answered")
@@ -84,7 +83,9 @@ class Variants:
             return self._scripted(requests)
         flows = variation.paced(self._stretch_of(flows), self._between(0.4, 2))
         # Without its replies, only TCP that went through can still be told from a scan or a flood.
-        return variation.one_sided(flows.filter(_GOT_THROUGH, protocol=_TCP)) if self._chance(0.15) else flows
+        if self._chance(0.15):
+            return variation.one_sided(flows.filter(variation.got_through(), protocol=TCP))
+        return flows
 
     def _scripted(self, requests: pl.DataFrame) -> pl.DataFrame:
         """Requests to one service, as programs send them."""
@@ -110,7 +111,7 @@ class Variants:
             if self._chance(0.4):
                 ports = self._random.integers(1 << 16, size=len(flows))
                 flows = variation.scattered(flows, "dst_port", ports)
-            elif flows["protocol"][0] == _TCP and len(set(sources)) >= _REFLECTORS and self._chance(0.7):
+            elif flows["protocol"][0] == TCP and len(set(sources)) >= _REFLECTORS and self._chance(0.7):
                 return variation.reflected(flows)
         return variation.one_sided(flows) if self._chance(0.3) else flows
 
@@ -165,7 +166,7 @@ class Variants:
         if self._chance(0.5):
             return flows, [variation.readdressed(attack, "src", source)]
         # A client that a flooded server leaves unanswered looks just like one of the flood's sources.
-        served = flows.filter((pl.col("dst_ip") != target) | _GOT_THROUGH)
+        served = flows.filter((pl.col("dst_ip") != target) | variation.got_through())
         return served, [variation.readdressed(attack, "dst", target)]
 
     def _any_of(self, pool: list[pl.DataFrame]) -> pl.DataFrame:

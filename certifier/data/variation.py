@@ -6,12 +6,17 @@ from numpy.typing import NDArray
 
 from extractors.context import OPENING, HostContext
 from extractors.flows.flow import OUTCOMES
+from extractors.packets.packet import TCP
 from extractors.profiles.context import COUNTS
 from extractors.services import SERVICES, service_codes
 
-_TCP = 6
 _MAX_AGE_S = 120
 _HANDSHAKE_PACKETS = 4
+
+
+def got_through(outcome: str = "outcome") -> pl.Expr:
+    """Whether a flow's target took it up."""
+    return pl.col(outcome).is_in(["accepted", "answered"])
 
 
 def recounted(flows: pl.DataFrame) -> pl.DataFrame:
@@ -66,7 +71,7 @@ def one_sided(flows: pl.DataFrame) -> pl.DataFrame:
     """Lose the replies. An initiator that goes on after its SYN still shows that it was accepted."""
     outcomes = []
     for name in ("outcome", "opening_outcome"):
-        went_on = (pl.col("protocol") == _TCP) & pl.col(name).is_in(["accepted", "answered"])
+        went_on = (pl.col("protocol") == TCP) & got_through(name)
         outcome = pl.when(went_on).then(pl.lit("accepted")).otherwise(pl.lit("silent"))
         outcomes.append(outcome.cast(flows.schema[name]).alias(name))
     replies = pl.col("bwd_packets", "bwd_bytes", "opening_bwd_bytes")
@@ -115,7 +120,7 @@ def reflected(flows: pl.DataFrame) -> pl.DataFrame:
 
 def amid(flows: pl.DataFrame, flooders: int, neighbours: float) -> pl.DataFrame:
     """The flows that got through, while others flood their target or a NAT's other hosts visit more sites."""
-    served = flows.filter(pl.col("outcome").is_in(["accepted", "answered"]), pl.col("fwd_packets") > 0)
+    served = flows.filter(got_through(), pl.col("fwd_packets") > 0)
     flood = (pl.col("outcome") == "answered").cast(pl.Int64) * flooders
     more_hosts = (pl.col("hosts_tried") * neighbours).round().cast(flows.schema["hosts_tried"])
     return served.with_columns(pl.col("failed_sources") + flood, more_hosts)
