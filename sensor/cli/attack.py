@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sensor.cli.evaluation import ReportFormat, ReportOption
-from sensor.cli.options import DeviceOption, ModelOption
+from sensor.cli.options import DeviceOption, ModelOption, ReportFormat, ReportOption
 from sensor.cli.output import print_json, print_whole, remark, stdout, table
 from sensor.cli.progress import progress_bar
 from sensor.errors import SensorError

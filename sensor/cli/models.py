@@ -1,15 +1,25 @@
 """`flowcert models`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sensor.cli.evaluation import ReportFormat, ReportOption
-from sensor.cli.options import DbOption, FormatOption, ModelOption, open_store
+from sensor.cli.options import (
+    DbOption,
+    FormatOption,
+    ModelOption,
+    OutputOption,
+    ReportFormat,
+    ReportOption,
+    open_store,
+)
 from sensor.cli.output import Format, cell, print_json, print_rows, print_whole, remark, stdout, table
-from sensor.cli.training import OutputOption
+from sensor.errors import SensorError
 from sensor.settings import load_settings
+
+if TYPE_CHECKING:
+    from sensor.models import ChosenModel
 
 app = typer.Typer()
 models = typer.Typer(help="List, inspect and export models.")
@@ -31,10 +41,11 @@ def _list_by_default(context: typer.Context) -> None:
 def list_models(db: DbOption = None, model: ModelOption = None, form: FormatOption = Format.TABLE) -> None:
     """List the model in use, the packaged one, and those that have judged stored flows."""
     from certifier.folder import DEFAULT_MODEL, ModelSpec
+    from sensor.models import ChosenModel
     from storage import models as stored
 
     settings = load_settings(db=db, model=model)
-    folders = (("in use", settings.model or DEFAULT_MODEL), ("packaged", DEFAULT_MODEL))
+    folders = (("in use", ChosenModel.of(settings).folder), ("packaged", DEFAULT_MODEL))
     found = [(role, ModelSpec.read(folder), str(folder)) for role, folder in folders]
     if "db" in settings.model_fields_set or Path(settings.db).exists():
         with open_store(settings) as store, store.read() as connection:
@@ -62,10 +73,10 @@ def list_models(db: DbOption = None, model: ModelOption = None, form: FormatOpti
 def inspect(folder: FolderArgument = None, form: ReportOption = ReportFormat.TABLE) -> None:
     """Check a model's files, and say what it is and what it learned from."""
     from certifier import card
-    from certifier.folder import DEFAULT_MODEL, ModelSpec
+    from sensor.models import ChosenModel
 
-    folder = load_settings(model=folder).model or DEFAULT_MODEL
-    spec = ModelSpec.read(folder)
+    chosen = ChosenModel.of(load_settings(model=folder))
+    spec, folder = chosen.spec, chosen.folder
     spec.read_weights(folder)
     if form is ReportFormat.JSON:
         print_json([{"id": spec.id, **spec.model_dump(mode="json")}])
@@ -77,10 +88,32 @@ def inspect(folder: FolderArgument = None, form: ReportOption = ReportFormat.TAB
 
 
 @models.command()
-def export(output: OutputOption, folder: FolderArgument = None) -> None:
+def export(
+    output: OutputOption,
+    folder: FolderArgument = None,
+    stored: Annotated[
+        str | None, typer.Option(metavar="ID", help="Instead, a model that has judged stored flows.")
+    ] = None,
+    db: DbOption = None,
+) -> None:
     """Copy a model together with its base, so that it needs no hub."""
     from certifier import export as exporting
-    from certifier.folder import DEFAULT_MODEL
+    from sensor.models import ChosenModel
 
-    spec = exporting.export(load_settings(model=folder).model or DEFAULT_MODEL, output)
+    chosen = ChosenModel.of(load_settings(db=db, model=folder))
+    spec = exporting.export((_find(stored, chosen) if stored else chosen).folder, output)
     remark(f"Exported model {spec.id} to {output}.")
+
+
+def _find(model_id: str, chosen: "ChosenModel") -> "ChosenModel":
+    from sensor.models import find
+    from storage import models as stored
+
+    with open_store(chosen.settings) as store:
+        with store.read() as db:
+            record = stored.by_id(db).get(model_id)
+        if not record:
+            raise SensorError(f"the store knows no model {model_id}: `flowcert models` lists them")
+        if not (found := find(store, record, chosen)):
+            raise SensorError(f"model {model_id} is no longer in {record.folder}")
+    return found

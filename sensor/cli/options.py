@@ -1,6 +1,7 @@
 """Options that several commands share. One left as None falls back to the settings."""
 
 from contextlib import AbstractContextManager
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +27,17 @@ RayOption = Annotated[
     str | None, Option("--ray", metavar="ADDRESS", help="Certify on this Ray cluster: HOST:PORT, or auto.")
 ]
 FormatOption = Annotated[Format, Option("--format", help="json is one object a line.")]
+OutputOption = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The new model's folder.")]
+StepsOption = Annotated[int | None, Option(help="Training steps.", min=1)]
+SeedOption = Annotated[int | None, Option(help="The seed of all that is random in training.", min=0)]
+
+
+class ReportFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+ReportOption = Annotated[ReportFormat, Option("--format")]
 
 
 def open_store(settings: Settings, *, create: bool = False) -> AbstractContextManager["Store"]:

@@ -11,15 +11,32 @@ from certifier.data import splits
 from certifier.data.tables import open_tables
 from certifier.folder import ModelSpec
 from certifier.measuring import measure
-from certifier.model import Model
 from certifier.shares import Share
 from certifier.study.tables import UNREACHABLE, accuracy_table
-from sensor.cli.output import print_whole, remark, say, table
+from sensor.cli.options import ReportFormat
+from sensor.cli.output import print_json, print_whole, remark, say, table
 from sensor.cli.progress import progress_bar
 from sensor.errors import SensorError
+from sensor.models import ChosenModel
 
 
-def table_flows(
+def evaluate_tables(
+    chosen: ChosenModel,
+    data: Sequence[Path],
+    form: ReportFormat,
+    held_out: bool,
+    per_class: int | None,
+    samples: int,
+) -> None:
+    """Score a model on flow tables."""
+    figures = figures_of(chosen, _flows(data, chosen.spec, held_out, per_class), samples)
+    if form is ReportFormat.JSON:
+        print_json([{"model_id": chosen.spec.id, **figures}])
+    else:
+        print_figures(figures)
+
+
+def _flows(
     paths: Sequence[Path], spec: ModelSpec, held_out: bool, per_class: int | None
 ) -> Iterator[pl.DataFrame]:
     """Every row of some tables, or the distinct flows that were asked for."""
@@ -41,9 +58,9 @@ def table_flows(
             )
 
 
-def figures_of(model: Model, batches: Iterable[pl.DataFrame], samples: int, alpha: float) -> dict[str, Any]:
+def figures_of(chosen: ChosenModel, batches: Iterable[pl.DataFrame], samples: int) -> dict[str, Any]:
     """Certify all these flows with a fixed budget."""
-    parts = []
+    model, alpha, parts = chosen.model, chosen.settings.alpha, []
     for flows in filter(len, batches):
         with progress_bar("Certifying", len(flows)) as advance:
             parts.append(measure(model, flows, samples=samples, alpha=alpha, advance=advance))

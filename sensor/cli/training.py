@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sensor.cli.options import DeviceOption
+from sensor.cli.labelled import DataArgument, are_tables, extract_corpus
+from sensor.cli.options import DeviceOption, OutputOption, SeedOption, StepsOption
 from sensor.cli.output import remark
 from sensor.cli.progress import progress_bar
 from sensor.errors import SensorError
 from sensor.settings import load_settings
 
 if TYPE_CHECKING:
-    from certifier.data.captures import Corpus
-    from certifier.data.manifest import Entry
     from certifier.training import TrainingSet
 
 app = typer.Typer()
@@ -24,15 +23,6 @@ app = typer.Typer()
 class Threat(StrEnum):
     WIRE = "wire"
     PAPER = "paper"
-
-
-DataArgument = Annotated[
-    list[Path],
-    typer.Argument(metavar="DATA...", help="Manifests of labelled captures, flow tables, or their folders."),
-]
-OutputOption = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The new model's folder.")]
-StepsOption = Annotated[int | None, typer.Option(help="Training steps.", min=1)]
-SeedOption = Annotated[int | None, typer.Option(help="The seed of all that is random in training.", min=0)]
 
 
 @app.command()
@@ -106,31 +96,6 @@ def train(
         spec = training.train(examples, model, recipe, output, lambda done, all_: advance(100 * done / all_))
     flows = sum(sum(source.flows.values()) for source in spec.sources)
     remark(f"Wrote model {spec.id} to {output}: {', '.join(spec.classes)}, from {flows:,} labelled flows.")
-
-
-def are_tables(data: Sequence[Path]) -> bool:
-    """Whether the data are flow tables, and not manifests of captures."""
-    from certifier.data.captures import MANIFEST_FILE
-    from certifier.data.tables import is_flow_table
-
-    packed = (".gz", ".parquet", ".zip")  # A manifest never is, so the tables' reader names any fault.
-    others = [path for path in data if not (path / MANIFEST_FILE).is_file()]
-    tables = [path for path in others if path.suffix.casefold() in packed or is_flow_table(path)]
-    if 0 < len(tables) < len(data):
-        other = next(path for path in data if path not in tables)
-        raise SensorError(f"{tables[0]} holds flow tables and {other} does not: give data of one kind")
-    return bool(tables)
-
-
-def extract_corpus(entries: "list[Entry]", profile: str) -> "Corpus":
-    """Extract labelled captures behind a progress bar."""
-    from certifier.data.captures import Corpus
-
-    with progress_bar("Extracting captures", len(entries)) as advance:
-        corpus = Corpus.extract(entries, profile, advance)
-    for problem in corpus.problems:
-        remark(problem)
-    return corpus
 
 
 def _from_captures(

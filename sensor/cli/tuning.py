@@ -5,11 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sensor.cli.evaluation import ReportFormat, ReportOption
-from sensor.cli.options import DeviceOption, ModelOption, open_store
+from sensor.cli.options import (
+    DeviceOption,
+    ModelOption,
+    OutputOption,
+    ReportFormat,
+    ReportOption,
+    SeedOption,
+    StepsOption,
+    open_store,
+)
 from sensor.cli.output import print_json, print_whole, remark, table
 from sensor.cli.progress import progress_bar
-from sensor.cli.training import OutputOption, SeedOption, StepsOption
 from sensor.errors import SensorError
 from sensor.settings import Settings, load_settings
 
