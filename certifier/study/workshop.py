@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -76,20 +77,11 @@ def _unload() -> None:
 
 
 def _name(*parts: object) -> str:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(version("flowcert").encode())  # Another release may train or count otherwise.
     for part in parts:
         digest.update(_text(part).encode())
     return digest.hexdigest()[:16]
 
 
 def _text(part: object) -> str:
-    """Settings count only where they differ from their defaults, so a new setting renames nothing."""
-    match part:
-        case pl.DataFrame():
-            return part.write_csv()
-        case ThreatModel():
-            return part.model_dump_json(exclude_defaults=True)
-        case Recipe():
-            return repr({name: value for name, value in vars(part).items() if value != getattr(Recipe, name)})
-        case _:
-            return repr(part)
+    return part.write_csv() if isinstance(part, pl.DataFrame) else repr(part)

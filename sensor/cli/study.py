@@ -1,6 +1,8 @@
 """`flowcert study`."""
 
 import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sensor.cli.options import DeviceOption
-from sensor.cli.output import print_whole, remark, say, table
+from sensor.cli.output import print_whole, remark, say, stderr, table
 from sensor.cli.progress import progress_bar
 from sensor.errors import SensorError
 from sensor.settings import load_settings
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_EXTRA = ("jinja2", "lightgbm", "matplotlib", "xgboost")
+_EXTRA = ("lightgbm", "matplotlib", "xgboost")
 
 
 @app.command()
@@ -44,7 +46,7 @@ def study(
     from certifier.study.packets import PacketControl
     from certifier.study.workshop import Workshop, write_whole
 
-    workshop = Workshop(output, load_settings(device=device).device, progress_bar)
+    workshop = Workshop(output, load_settings(device=device).device, _announced)
     design, data, changes = Design.read(recipe), data or recipe.parent, {"base": base}
     control = PacketControl(design.captures, workshop, data, changes) if design.captures else None
     trials = running.prepare(design, workshop, data, changes, remark)
@@ -58,6 +60,13 @@ def study(
     for each in tables.closing_tables(results):
         _print(each)
     remark(f"Wrote {output / 'results.json'} and {output / 'report.html'}.")
+
+
+def _announced(step: str, total: float) -> AbstractContextManager[Callable[[float], None]]:
+    """A study takes hours, so a log, which shows no bar, gets a line for each step."""
+    if not stderr.is_terminal:
+        remark(f"{step}.")
+    return progress_bar(step, total)
 
 
 def _print(shown: "Table") -> None:

@@ -70,7 +70,24 @@ def test_the_whole_grid_runs_and_resumes(study, tmp_path, monkeypatch):
 
     monkeypatch.delattr(training, "train")
     monkeypatch.delattr(Model, "load")
-    assert study(recipe) == first
+    again = study(recipe)
+    assert (again.code, again.out) == (0, first.out)
+    assert "Training lightgbm" in first.err
+    assert "Training" not in again.err
+
+
+def test_another_release_reuses_nothing(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("certifier.classifiers.trees.ROUNDS", 2)
+    recipe = """
+    [classifiers.trees]
+    datasets = ["iot"]
+    experiments = ["isotropic"]
+    recipe = { classifier = "lightgbm", steps = 1 }
+    """
+    assert study(recipe).code == 0
+    monkeypatch.setattr("certifier.study.workshop.version", lambda name: "99.0")
+    assert study(recipe).code == 0
+    assert len(list((tmp_path / "out" / "models").iterdir())) == 2
 
 
 def test_a_text_model_reads_the_other_data_set(study, tmp_path):
@@ -148,7 +165,8 @@ def test_the_search_finds_an_edit_within_its_budget(flowcert, tmp_path):
     ],
 )
 def test_a_bad_recipe_is_refused_before_any_training(classifiers, cause, study, tmp_path):
-    study(classifiers).assert_one_line(cause)
+    ran = study(classifiers)
+    ran._replace(err=re.sub(r"Reading .*\n", "", ran.err)).assert_one_line(cause)
     assert not (tmp_path / "out").exists()
 
 
