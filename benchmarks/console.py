@@ -44,11 +44,17 @@ PAGES = {
     "alerts of an incident": "/alerts?incident=1",
     "alerts, by an absent address": "/alerts?address=192.0.2.1",
     "alerts, by an absent class": "/alerts?class=Exploitation",
+    "alerts, by an absent port": "/alerts?port=12346",
+    "alerts, by an absent sensor": "/alerts?sensor=dmz",
+    "alerts, by an absent severity": "/alerts?severity=low",
+    "alerts on which Suricata alerted": "/alerts?suricata=alerted",
     "alerts, escalated": "/alerts?triage=escalated",
     "alerts, muted": "/alerts?muted=only",
     "alerts, pending": "/alerts?status=pending",
     "flows": "/flows",
     "flows, by an absent address": "/flows?address=192.0.2.1",
+    "flows, by a common address": "/flows?address=192.168.20.66",
+    "flows, by an absent port": "/flows?port=12346",
     "incident": "/incidents/1",
     "flow": "/flows/{flow_id}",
     "mutes": "/mutes",
@@ -105,6 +111,19 @@ def compare(small: Store, large: Store) -> Iterator[list[object]]:
                     taken[size].append(1000 * (time.perf_counter() - started))
             few, many = map(statistics.median, taken)
             yield [name, round(few, 1), round(many, 1), round(many / few, 2)]
+    few, many = (statistics.median(mute_and_undo(store) for _ in range(5)) for store in (small, large))
+    yield ["adding a rule that mutes nothing yet", round(few, 1), round(many, 1), round(many / few, 2)]
+
+
+def mute_and_undo(store: Store) -> float:
+    """For how many milliseconds a new rule keeps other writers out."""
+    started = time.perf_counter()
+    with store.write() as db:
+        muting.add(db, "benchmark", {"src": "192.0.2.1", "reason": "A new scanner"})
+    taken = 1000 * (time.perf_counter() - started)
+    with store.write() as db:
+        triage.undo(db, "benchmark")
+    return taken
 
 
 def main(

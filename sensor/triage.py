@@ -74,8 +74,12 @@ def act(
         named = list(wanted.flow_ids)
     noun = what.removesuffix("s")
     if not count:
-        fits = f" and is {applies_to[0] if len(applies_to) == 1 else f'not {state} already'}" if state else ""
-        raise SensorError(f"nothing was changed: no {noun} matches{fits}")
+        if state and any((queries.incidents if what == "incidents" else queries.alerts)(db, wanted, 1)):
+            cause = f"{verb} applies only to {what} that are {applies_to[0]}"
+            cause = cause if len(applies_to) == 1 else f"every {noun} that was chosen is {state} already"
+        else:
+            cause = f"no {noun} matches"
+        raise SensorError(f"nothing was changed: {cause}")
     is_named = count == len(named) <= _MOST_NAMED
     subject = f"{noun if count == 1 else what} {', '.join(named)}" if is_named else counted(count, noun)
     actions.amend(db, action_id, subject=subject, affected=count)

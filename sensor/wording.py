@@ -40,6 +40,11 @@ def service(incident: Mapping[str, Any]) -> str:
     return f"{incident['dst_port']}/{name}".removesuffix("/") + others
 
 
+def period(row: Mapping[str, Any]) -> str:
+    """When a flow or an incident began, and how long it lasted."""
+    return f"{row['first_seen']:%Y-%m-%d %H:%M:%S.%f} UTC, for {span(row['last_seen'] - row['first_seen'])}"
+
+
 def span(length: timedelta) -> str:
     seconds = length.total_seconds()
     for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):

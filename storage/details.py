@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, FromClause, func, select
@@ -63,6 +64,11 @@ def incidents_in(db: Connection, capture_ids: Sequence[int]) -> list[int]:
     return list(filter(None, db.scalars(query)))
 
 
+def period(db: Connection) -> list[datetime | None]:
+    """When the first flow began, and the last."""
+    return [db.scalar(select(end(flows.c.first_seen))) for end in (func.min, func.max)]
+
+
 def overview(db: Connection) -> Row:
     """Totals, none of which reads every flow."""
     totals = counters.read(db)
@@ -73,8 +79,7 @@ def overview(db: Connection) -> Row:
         "sensors": list(db.scalars(select(schema.captures.c.sensor).distinct().order_by("sensor"))),
         "models": list(db.scalars(select(schema.models.c.model_id).order_by(schema.models.c.added_at))),
         "captures": _count(db, schema.captures, schema.captures.c.finished_at.is_not(None)),
-        "first_seen": db.scalar(select(func.min(flows.c.first_seen))),
-        "last_seen": db.scalar(select(func.max(flows.c.first_seen))),
+        **dict(zip(("first_seen", "last_seen"), period(db), strict=True)),
         "flows": sum(by_status.values()),
         **by_status,
         "certified_alerts": _count(db, alerts, alerts.c.certified),

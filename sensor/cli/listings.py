@@ -1,7 +1,8 @@
 """Flows, alerts and incidents as tables with one line a row. A narrow terminal gets fewer columns."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rich.text import Text
@@ -36,6 +37,11 @@ def radius(row: Row) -> str:
 
 def triage(row: Row) -> str:
     return ", ".join(filter(None, (row["triage"] != "new" and row["triage"], row["muted"] and "muted")))
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """Such as "348 certified, 1 weak"."""
+    return ", ".join(f"{count:,} {name}" for name, count in Counter(counts).most_common()) or "none"
 
 
 def _field(name: str, spare: int = 0, header: str = "", right: bool = False) -> Column:

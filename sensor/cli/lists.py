@@ -1,6 +1,7 @@
 """`alerts`, `incidents` and `flows`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from itertools import islice
@@ -12,7 +13,7 @@ from typer import Option
 from sensor import filters
 from sensor.cli import listings
 from sensor.cli.options import DbOption, FormatOption, open_store
-from sensor.cli.output import Format, Row, print_json, print_rows, remark
+from sensor.cli.output import Format, cell, print_json, print_rows, remark
 from sensor.settings import load_settings
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 PAGE = 50
+Query = Callable[["Connection", "Filter", int | None], Iterator[dict[str, Any]]]
 
 
 def _filter(*names: str, metavar: str, help: str) -> Any:
@@ -163,9 +165,7 @@ def _wanted(db: "Connection", context: typer.Context) -> "Filter":
     return filters.read_filter(db, str(context.command.name), given_filters(context))
 
 
-def _print_eve(
-    context: typer.Context, query: Callable[["Connection", "Filter", int | None], Iterator[dict[str, Any]]]
-) -> None:
+def _print_eve(context: typer.Context, query: Query) -> None:
     from sensor.outputs.eve import event
     from storage.notices import with_proofs
 
@@ -175,10 +175,22 @@ def _print_eve(
             print_json(map(event, with_proofs(db, some)))
 
 
+def _why_none(db: "Connection", wanted: "Filter", query: Query) -> str:
+    """An empty list must not pass for a quiet network."""
+    from storage import details
+
+    if wanted.muted is False and any(query(db, replace(wanted, muted=True), 1)):
+        return " Those that match are muted: --muted show lists them."
+    first, last = details.period(db)
+    if first and last and (wanted.since or wanted.until):
+        return f" The stored flows began from {cell(first)} to {cell(last)} UTC."
+    return ""
+
+
 def _list(
     context: typer.Context,
     form: Format,
-    query: Callable[["Connection", "Filter", int | None], Iterator[Row]],
+    query: Query,
     names: Sequence[str],
     columns: Sequence[listings.Column],
 ) -> None:
@@ -190,9 +202,9 @@ def _list(
             print_rows(query(db, wanted, limit), names, form)
             return
         rows = list(query(db, wanted, limit and limit + 1))
-    if not rows:
-        remark(f"No {what}.")
-        return
+        if not rows:
+            remark(f"No {what}.{_why_none(db, wanted, query)}")
+            return
     listings.print_listing(rows[:limit], columns)
     if limit and len(rows) > limit:
         remark(f"These are the first {limit:,}. --limit 0 lists them all.", "dim")

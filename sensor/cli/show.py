@@ -1,6 +1,7 @@
 """`show`."""
 
 import math
+import re
 from enum import StrEnum
 from typing import Annotated
 
@@ -10,6 +11,8 @@ from sensor import wording
 from sensor.cli import listings
 from sensor.cli.options import DbOption, open_store
 from sensor.cli.output import Row, cell, print_facts, print_json, print_whole, say, stdout, table
+from sensor.cli.show_incident import print_incident
+from sensor.cli.triage import print_actions
 from sensor.settings import load_settings
 from sensor.text import counted
 
@@ -33,19 +36,33 @@ _STATUS_NOTES = {
 
 @app.command()
 def show(
-    flow_id: Annotated[str, typer.Argument(metavar="FLOW_ID", help="As `alerts` and `flows` list it.")],
+    subject: Annotated[
+        str, typer.Argument(metavar="ID", help="An incident's or a flow's, as the lists give it.")
+    ],
     db: DbOption = None,
     form: FormOption = Form.TABLE,
 ) -> None:
-    """Explain one flow's verdict and certificate."""
-    from sensor.explanation import explain
+    """Sum up an incident, or explain a flow's verdict and certificate."""
+    from sensor.explanation import explain, explain_incident
+    from storage import queries
+    from storage.filter import Filter
 
+    is_incident = re.fullmatch(r"#?[0-9]{1,17}", subject)
     with open_store(load_settings(db=db)) as store, store.read() as snapshot:
-        flow = explain(snapshot, flow_id)
-    if form is Form.JSON:
-        print_json([flow])
-        return
+        found = (explain_incident if is_incident else explain)(snapshot, subject)
+        if form is Form.JSON:
+            print_json([found])
+        elif is_incident:
+            print_incident(found, [*queries.alerts(snapshot, Filter(incident_ids=[found["incident_id"]]), 1)])
+        else:
+            _print_flow(found)
+
+
+def _print_flow(flow: Row) -> None:
     print_facts(_flow_facts(flow) | _verdict_facts(flow))
+    if flow["actions"]:
+        say()
+        print_actions(flow["actions"])
     say()
     if not flow["ranges"]:
         say(_STATUS_NOTES[flow["status"]])
@@ -63,8 +80,7 @@ def _flow_facts(flow: Row) -> dict[str, object]:
     ends = f"{wording.endpoint(flow, 'src')} → {wording.endpoint(flow, 'dst')}"
     facts: dict[str, object] = {
         "Flow": f"{flow['flow_id']}  {ends}  {wording.protocol_name(flow['protocol'])}",
-        "Time": f"{flow['first_seen']:%Y-%m-%d %H:%M:%S.%f} UTC, "
-        f"for {wording.span(flow['last_seen'] - flow['first_seen'])}",
+        "Time": wording.period(flow),
     }
     for name, way in (("Sent", "fwd"), ("Received", "bwd")):
         packets, size = flow[f"{way}_packets"], flow[f"{way}_bytes"]
@@ -79,8 +95,8 @@ def _flow_facts(flow: Row) -> dict[str, object]:
 
 
 def _verdict_facts(flow: Row) -> dict[str, object]:
-    verdict = f"{flow['label']}, {flow['status']}"
-    if flow["label"] != flow["predicted"]:
+    verdict = "abstained" if flow["status"] == "abstained" else f"{flow['label']}, {flow['status']}"
+    if flow["label"] != flow["predicted"] or flow["status"] == "abstained":
         verdict += f" (without noise, the model said {flow['predicted']})"
     facts: dict[str, object] = {"Verdict": cell(verdict, f"bold {listings.STYLES[flow['status']]}")}
     if alert := flow["alert"]:
@@ -88,13 +104,18 @@ def _verdict_facts(flow: Row) -> dict[str, object]:
         about = (f"{alert['severity']} severity", alert["direction"], home, listings.triage(alert))
         facts["Alert"] = ", ".join(filter(None, about))
     if proof := flow["certificate"]:
+        votes = f"{proof['votes']:,} of {proof['samples']:,} at σ={proof['sigma']:g}"
         if flow["radius"]:
-            least = "at least " if proof["early_stopped"] else ""
+            least, bound = (
+                "at least " if proof["early_stopped"] else "",
+                math.floor(proof["bound"] * 1000) / 1000,
+            )
             facts["Radius"] = f"{least}{listings.radius(flow)}, for a target of {flow['target']:.3f}"
-        facts["Votes"] = (
-            f"{proof['votes']:,} of {proof['samples']:,} at σ={proof['sigma']:g}, so the class has "
-            f"probability at least {math.floor(proof['bound'] * 1000) / 1000:.3f} (α={proof['alpha']:g})"
-        )
+            facts["Votes"] = (
+                f"{votes}, so the class has probability at least {bound:.3f} (α={proof['alpha']:g})"
+            )
+        else:
+            facts["Votes"] = f"{votes} for the leading class"
     fixed = ", ".join(f"{name} {cell(value)}" for name, value in flow["fixed"].items())
     return facts | {"Held fixed": fixed, "Model": f"{flow['model_id']} (threat model {flow['threat']})"}
 

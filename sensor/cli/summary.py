@@ -1,7 +1,6 @@
 """What `ingest` tells its user: the incidents as soon as they are known, then what was read and found."""
 
 import sys
-from collections import Counter
 
 from sensor.cli import listings
 from sensor.cli.output import Row, say
@@ -21,12 +20,13 @@ class Summary:
         self._model_id = model_id
         self._shown: list[Row] = []
 
-    def print_incidents(self) -> int:
-        """Print those of the captures' worst incidents that are news. Returns how many there are in all."""
+    def print_incidents(self) -> str:
+        """Print those of the captures' worst incidents that are news. Returns their number in words."""
         with self._store.read() as db:
             incident_ids = details.incidents_in(db, self._result.capture_ids)
-            wanted = Filter(incident_ids=incident_ids)
-            rows: list[Row] = [*queries.incidents(db, wanted, _INCIDENTS_SHOWN)] if incident_ids else []
+            wanted = Filter(incident_ids=incident_ids, muted=False)
+            heard: list[Row] = [*queries.incidents(db, wanted)] if incident_ids else []
+        rows = heard[:_INCIDENTS_SHOWN]
         if changed := [row for row in rows if row not in self._shown]:
             if self._shown:
                 say("New or changed, now that every flow is certified:")
@@ -34,7 +34,9 @@ class Summary:
             say()
             sys.stdout.flush()
         self._shown = rows
-        return len(incident_ids)
+        others, muted = len(heard) - len(rows), len(incident_ids) - len(heard)
+        rest = f", of which `flowcert incidents` lists the other {others:,}" if others else ""
+        return f"{len(heard) or 'none'}{rest}" + (f", and {muted:,} muted" if muted else "")
 
     def print_all(self) -> None:
         incidents, result = self.print_incidents(), self._result
@@ -52,15 +54,10 @@ class Summary:
             say(f"Replaced {counted(result.replaced, 'flow')} of which an earlier ingest had seen less.")
         if not found.flows:
             return
-        say(f"Flows: {_tally(found.flows)}.")
-        say(f"Alerts: {_tally(found.alerts)}.")
-        rest = f", of which `flowcert incidents` lists the other {incidents - _INCIDENTS_SHOWN:,}"
-        say(f"Incidents: {incidents or 'none'}{rest if incidents > _INCIDENTS_SHOWN else ''}.")
+        say(f"Flows: {listings.tally(found.flows)}.")
+        say(f"Alerts: {listings.tally(found.alerts)}.")
+        say(f"Incidents: {incidents}.")
         if found.model_ids - {self._model_id}:
             say("Some of these verdicts are another model's: `flowcert certify --again` renews them.")
         elif found.flows["pending"]:
             say("`flowcert certify` works off the pending flows.")
-
-
-def _tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "none"

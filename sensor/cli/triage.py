@@ -96,7 +96,6 @@ def activity(
     limit: lists.Limit = None,
 ) -> None:
     """List who did what and when, with their comments, the latest first."""
-    from sensor.triage import describe
     from storage import actions
 
     about: dict[str, Any] = {}
@@ -109,16 +108,22 @@ def activity(
     if form is not Format.TABLE:
         print_rows(done, actions.COLUMNS, form)
     elif done:
-        rows = (
-            [
-                *(str(each["action_id"]), each["done_at"], each["analyst"]),
-                *(describe(each) + " (undone)" * bool(each["undone_by"]), each["comment"]),
-            ]
-            for each in done
-        )
-        print_whole(table(("action", "time (UTC)", "analyst", "what", "comment"), rows))
+        print_actions(done)
     else:
         remark("No activity.")
+
+
+def print_actions(done: list[dict[str, Any]]) -> None:
+    from sensor.triage import describe
+
+    rows = (
+        [
+            *(str(each["action_id"]), each["done_at"], each["analyst"]),
+            *(describe(each) + " (undone)" * bool(each["undone_by"]), each["comment"]),
+        ]
+        for each in done
+    )
+    print_whole(table(("action", "time (UTC)", "analyst", "what", "comment"), rows))
 
 
 def report(action: dict[str, Any]) -> None:

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query, Request, Response
 
 from sensor import filters, muting, triage
 from sensor.console import shapes
-from sensor.console.context import LoggedIn, OpenStore, find_incident
+from sensor.console.context import LoggedIn, OpenStore
 from sensor.console.listings import LISTS, What
 from sensor.console.shapes import PAGES, Action
 from sensor.errors import SensorError
-from sensor.explanation import explain
+from sensor.explanation import explain, explain_incident
 from sensor.exports import to_json
 from storage import actions, counters, mute_rules
 from storage.queries import Row
@@ -30,8 +30,7 @@ def list_incidents(store: OpenStore, query: Annotated[shapes.ListQuery, Query()]
 def get_incident(store: OpenStore, incident_id: str) -> Response:
     """An incident, with its commonest values, what other tools saw, and the actions on it."""
     with store.read() as db:
-        incident = find_incident(db, incident_id)
-        return _json(incident | {"actions": actions.history(db, incident_id=incident["incident_id"])})
+        return _json(explain_incident(db, incident_id))
 
 
 @router.get("/alerts", response_model=PAGES["alerts"])
@@ -50,8 +49,7 @@ def list_flows(store: OpenStore, query: Annotated[shapes.FlowQuery, Query()]) ->
 def get_flow(store: OpenStore, flow_id: str) -> Response:
     """A flow with its features, its certificate, the ranges that it proves and what it assumes."""
     with store.read() as db:
-        flow = explain(db, flow_id)
-        return _json(flow | {"actions": actions.history(db, flow_id=flow["flow_id"])})
+        return _json(explain(db, flow_id))
 
 
 @router.get("/backlog", response_model=dict[str, int])

@@ -8,11 +8,11 @@ from fastapi import APIRouter, Request, Response
 
 from certifier.data.layouts import profile_named
 from sensor import wireshark
-from sensor.console.context import OpenStore, find_incident
+from sensor.console.context import OpenStore
 from sensor.console.list_pages import margins
 from sensor.console.rendering import render
-from sensor.explanation import explain
-from storage import actions, breakdown, queries
+from sensor.explanation import explain, explain_incident
+from storage import breakdown, queries
 from storage.filter import Filter
 from storage.queries import Row
 
@@ -26,13 +26,13 @@ router = APIRouter()
 @router.get("/incidents/{incident_id}")
 def incident(request: Request, store: OpenStore, incident_id: str) -> Response:
     with store.read() as db:
-        found = find_incident(db, incident_id)
+        found = explain_incident(db, incident_id)
         period = found["first_seen"], found["last_seen"] + timedelta.resolution
         own = Filter(*period, incident_ids=[found["incident_id"]])
         rows = list(queries.alerts(db, own, _ALERTS_SHOWN, None if found["certified"] else False))
         example = next((row for row in rows if row["radius"]), rows[0] if rows else None)
         flow = example and explain(db, example["flow_id"])
-        done = actions.history(db, _ACTIONS_SHOWN, incident_id=found["incident_id"])
+        done = found["actions"][:_ACTIONS_SHOWN]
         shown: Row = {"incident": found, "rows": rows, "flow": flow, "actions": done, "margin": margins(db)}
     return render(
         request,
@@ -48,7 +48,7 @@ def incident(request: Request, store: OpenStore, incident_id: str) -> Response:
 def flow(request: Request, store: OpenStore, flow_id: str) -> Response:
     with store.read() as db:
         found = explain(db, flow_id)
-        done = actions.history(db, _ACTIONS_SHOWN, flow_id=found["flow_id"])
+        done = found["actions"][:_ACTIONS_SHOWN]
         shown: Row = {"flow": found, "actions": done, "rule_id": breakdown.muted_by(db, found["flow_id"])}
     shown["events"] = _alike_together(found["events"])
     return render(

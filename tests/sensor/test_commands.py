@@ -78,6 +78,10 @@ def test_lists_filter(ask, line, count):
         ("alerts --class scan", "choose from Normal, Probe"),
         ("incidents --status skipped", "choose from certified"),
         ("show 0';--", "there is no flow"),
+        ("show 99", "there is no incident 99"),
+        ("triage close 1", "close applies only to incidents that are escalated"),
+        ("triage reopen 1", "is new already"),
+        ("triage false --port 9", "no incident matches"),
     ],
 )
 def test_a_slip_is_one_line(ask, line, cause):
@@ -92,6 +96,20 @@ def test_a_table_is_one_page_and_says_so(ask):
     _, logins, scan = (" ".join(line.split()) for line in ask("incidents").out.splitlines())
     assert logins.startswith("2 critical CredentialAccess certified 10.0.0.9 10.0.0.1 22/tcp 12 12 internal")
     assert scan.startswith("1 low Probe certified 198.51.100.7 10.0.0.1 60 tcp ports 60 60 inbound")
+
+
+def test_an_incident_is_shown_with_its_comments_and_an_empty_list_says_why(flowcert):
+    with Store.open("flowcert.db", create=True) as store:
+        add(store, flows(12, dst_ip=lambda i: f"10.0.1.{i % 7}"))
+    flowcert("triage", "escalate", 1, "-m", "Not ours")
+    page = " ".join(flowcert("show", 1).out.split())
+    for words in ("Probe, pending", "Triage escalated", "12 pending", "(2) and 2 more", "80/tcp", "Not ours"):
+        assert words in page
+    assert flowcert("show", page.split("flowcert show ")[1][:18]).code == 0
+    assert flowcert("show", "#1", "--format", "json").objects[0]["actions"][0]["comment"] == "Not ours"
+    assert "began from 2026-03-01 12:00:00 to" in flowcert("incidents", "--since", "2026-03-02").err
+    flowcert("mutes", "add", "--port", 80, "--reason", "Known")
+    assert "--muted show" in flowcert("incidents", "--incident", 1).err
 
 
 def test_a_narrow_terminal_gets_one_line_a_row(ask, monkeypatch):

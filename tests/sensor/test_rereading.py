@@ -158,6 +158,8 @@ def test_an_excerpt_spoils_nothing(flowcert):
     before = ingest(flowcert, [write("a.pcap")])
     assert flowcert("packets", 1, "-o", "incident.pcap").code == 0
     assert ingest(flowcert, ["incident.pcap"]) == before
+    flowcert("mutes", "add", "--src", "10.0.0.9", "--reason", "Known")
+    assert "Incidents: none, and 1 muted." in flowcert("ingest", "a.pcap").out
 
 
 def test_flows_follow_a_capture_that_is_renamed_or_compressed(flowcert, tmp_path):

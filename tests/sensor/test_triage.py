@@ -65,7 +65,7 @@ def test_the_commands_record_who_and_when(filled, db, flowcert, monkeypatch):
         ("triage false 1 --class dos", "say what to act on"),
         ("triage false 1 9", "no incident 9"),
         ("triage false 1 0123456789abcdefgh", "not of both"),
-        ("triage close 1", "is escalated"),
+        ("triage close 1", "that are escalated"),
         ("triage comment 1", "a comment is needed"),
         ("undo 2", "undone already"),
         ("undo 3", "cannot be undone"),
