@@ -25,4 +25,4 @@ def upgrade(store: Store, backup: Path | None = None) -> Path | None:
 
 def _backup_path(store: Store, version: str) -> Path:
     ending = f"format-{version}.{datetime.now(UTC):%Y%m%dT%H%M%S}.backup"
-    return Path(f"{store.location.path or 'flowcert'}.{ending}")
+    return Path(f"{store.location.path or Path.cwd() / 'flowcert'}.{ending}")
