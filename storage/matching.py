@@ -1,16 +1,17 @@
 """Ties outside records to flows: by Community ID or by 5-tuple, and by overlapping time.
 
-Whichever of the two is stored later makes the link. Both are found through their times, as an index
-on ids or addresses would have every commit write all over the file.
+Whichever of the two is stored later makes the link. Both are found through their times, but for the
+flows of a long connection.
 """
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 import polars as pl
-from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, select, union_all
 
-from storage import bulk
+from storage import bulk, shortlists
+from storage.addresses import address_key
 from storage.comparison import LONGEST_FLOW, SOURCES
 from storage.schema import event_links, events, flows
 
@@ -28,8 +29,11 @@ def add_records(db: Connection, records: pl.DataFrame) -> int:
 
 def links_of(db: Connection, sensor: str, records: pl.DataFrame) -> pl.DataFrame:
     """The `flow_id` and `event_id` of each stored flow that one of these records describes."""
+    is_long = pl.col("last_seen") - pl.col("first_seen") > 2 * LONGEST_FLOW
     found = []
-    for since, until, part in _periods(records):
+    if len(long := records.filter(is_long)):  # Their periods may hold every flow of a day.
+        found.append(_pairs(_candidates(db, flows, sensor, long, _begun_by_an_end(db, long)), long))
+    for since, until, part in _periods(records.filter(~is_long)):
         period = flows.c.first_seen.between(since - LONGEST_FLOW, until + _SLACK)
         found.append(_pairs(_candidates(db, flows, sensor, part, period), part))
     return pl.concat(found)
@@ -51,6 +55,17 @@ def link_flows(db: Connection, sensor: str, new: pl.DataFrame) -> None:
         bulk.insert(
             db, event_links, _pairs(new, _candidates(db, events, sensor, new, period)).sort("flow_id")
         )
+
+
+def _begun_by_an_end(db: Connection, records: pl.DataFrame) -> ColumnElement[bool]:
+    """Flows whose source is an end of one of the records: by its port, or else by its address."""
+    has_ports = pl.col("protocol").is_in(_WITH_PORTS).fill_null(False)
+    ports = records.select(pl.col("src_port").append(pl.col("dst_port")).drop_nulls().unique()).to_series()
+    hosts = records.filter(~has_ports).select(pl.col("src_ip").append(pl.col("dst_ip")).unique()).to_series()
+    every = shortlists.in_any_block(db)
+    by_port = every.where(bulk.one_of(flows.c.src_port, ports.to_list()))
+    by_host = every.where(bulk.among(db, flows.c.src_key, map(address_key, hosts)))
+    return flows.c.flow_id.in_(union_all(by_port, by_host))
 
 
 def _periods(records: pl.DataFrame) -> Iterator[tuple[datetime, datetime, pl.DataFrame]]:

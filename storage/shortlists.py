@@ -105,16 +105,19 @@ def endpoint_choices(source: FromClause, wanted: Filter) -> Iterator[list[Column
         yield [port.in_(wanted.ports) for port in (source.c.src_port, source.c.dst_port)]
 
 
+def in_any_block(db: Connection) -> Select[Any]:
+    """All flows' ids, asked for so that a further condition can use an index that `block` leads."""
+    ends = (select(end(flows.c.block)).scalar_subquery() for end in (func.min, func.max))
+    first, last = db.execute(select(*ends)).one()
+    return select(flows.c.flow_id).where(one_of(flows.c.block, range(first or 0, (last or 0) + 1)))
+
+
 def _by_flow(db: Connection, wanted: Filter) -> Iterator[FlowIds]:
     """By what never changes about a flow, and by what Suricata said of it."""
     choices = [*endpoint_choices(flows, wanted), [flows.c.sensor == sensor for sensor in wanted.sensors]]
     if choices := [arms for arms in choices if 0 < len(arms) <= _MOST_ARMS]:
-        ends = (select(end(flows.c.block)).scalar_subquery() for end in (func.min, func.max))
-        first, last = db.execute(select(*ends)).one()
-        in_any_block = select(flows.c.flow_id).where(
-            one_of(flows.c.block, range(first or 0, (last or 0) + 1))
-        )
-        yield from (union_all(*map(in_any_block.where, arms)) for arms in choices)
+        every = in_any_block(db)
+        yield from (union_all(*map(every.where, arms)) for arms in choices)
     if wanted.signed:
         signed = select(events.c.event_id).where(events.c.signature.is_not(None))
         yield select(event_links.c.flow_id).where(event_links.c.event_id.in_(signed))
