@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from ipaddress import ip_network
 from pathlib import Path
 
 import polars as pl
@@ -99,6 +100,10 @@ def jobs(store: Store, chosen: ChosenModel) -> dict[str, Callable[[], object]]:
         with store.read() as db:
             assert len([*query(db, Filter(), PAGE)]) == PAGE
 
+    def search() -> None:
+        with store.read() as db:
+            assert not [*queries.flows(db, Filter(networks=[ip_network("192.0.2.1")]), PAGE)]
+
     def claim() -> None:
         work = backlog.claim(CLAIM)
         assert work is not None
@@ -108,6 +113,7 @@ def jobs(store: Store, chosen: ChosenModel) -> dict[str, Callable[[], object]]:
         "first page of alerts": lambda: page(queries.alerts),
         "first page of incidents": lambda: page(queries.incidents),
         "first page of flows": lambda: page(queries.flows),
+        "flows of an absent address": search,
         f"claim {CLAIM:,} flows, and give them back": claim,
     }
 

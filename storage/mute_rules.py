@@ -78,7 +78,7 @@ def ids(in_force: bool | None = None) -> Select[Any]:
     return query if in_force is None else query.where(_in_force() if in_force else ~_in_force())
 
 
-def covering(label: ColumnElement[str], among: Sequence[int] = ()) -> ScalarSelect[Any]:
+def covering(label: ColumnElement[str], *among: ColumnElement[bool]) -> ScalarSelect[Any]:
     """The id of the rule that covers a row of `flows` in the enclosing query, under this class."""
     fits = (
         or_(_RULES.label.is_(None), _RULES.label == label),
@@ -86,8 +86,9 @@ def covering(label: ColumnElement[str], among: Sequence[int] = ()) -> ScalarSele
         or_(_RULES.src.is_(None), flows.c.src_key.between(_RULES.src_low, _RULES.src_high)),
         or_(_RULES.dst.is_(None), flows.c.dst_key.between(_RULES.dst_low, _RULES.dst_high)),
     )
-    query = select(_RULES.rule_id).where(~_RULES.removed, _in_force(), *fits).order_by(*_LONGEST_FIRST)
-    query = query.where(_RULES.rule_id.in_(among)) if among else query
+    query = (
+        select(_RULES.rule_id).where(~_RULES.removed, _in_force(), *among, *fits).order_by(*_LONGEST_FIRST)
+    )
     return query.limit(1).correlate_except(mute_rules).scalar_subquery()
 
 

@@ -5,46 +5,53 @@ from collections.abc import Iterable, Sequence
 from ipaddress import ip_network
 from typing import Any
 
-from sqlalchemy import Connection, ScalarSelect, case, false, func, or_, select, update
+from sqlalchemy import ColumnElement, Connection, ScalarSelect, func, select, update
 
 from storage import bulk, incidents, shortlists, tallies
 from storage.filter import Filter
 from storage.mute_rules import Row, count_hits, covering, over_incident, rules, soonest_first
-from storage.schema import alerts, flows, incident_records
+from storage.schema import alerts, flows, incident_records, mute_rules
+
+Move = Sequence[int | None]  # An alert's incident, and its rule from now on.
 
 _MOST_LISTED = 100_000
+_RULE_ID = mute_rules.c.rule_id
 
 
 def apply(db: Connection, added: Sequence[int] = (), removed: Sequence[int] = ()) -> int:
     """Follow a change to these rules. Returns how many alerts have come under a rule, or under another."""
-    if not (added or removed):
-        return 0
-    affected = [alerts.c.muted_by.in_(removed)] if removed else []
-    if added:  # Alerts are tried against these, and only those that fit against the rest.
-        affected.append(_rule_of_alert(added).is_not(None))
-    rule_id = _rule_of_alert()
-    differs = alerts.c.muted_by.is_distinct_from(rule_id)
-    moved = update(alerts).where(case((or_(*affected), differs), else_=false())).values(muted_by=rule_id)
-    if (suspects := _within_reach(db, added, removed)) is not None:
-        moved = moved.where(bulk.among(db, alerts.c.flow_id, suspects))
-    hits: Counter[int | None] = Counter()
-    touched = set()
-    for incident_id, muted_by in db.execute(moved.returning(alerts.c.incident_id, alerts.c.muted_by)):
-        hits[muted_by] += 1
-        touched.add(incident_id)
+    moves: list[Move] = []
+    in_force = {rule["rule_id"]: rule for rule in rules(db) if not rule["expired"]}
+    if removed:
+        freed = alerts.c.muted_by.in_(removed)
+        heirs = list(in_force)
+        if shortlists.first_below(db, [select(alerts.c.flow_id).where(freed)], _MOST_LISTED) is None:
+            heirs = [each for each in heirs if _within_reach(db, [in_force[each]]) != set()]
+        moves += _move(db, freed, _RULE_ID.in_(heirs))
+    if new := [in_force[each] for each in added if each in in_force]:
+        # An alert has the best of the other rules already, so that one is the only rival.
+        rivals = _RULE_ID.in_(added) | (alerts.c.muted_by == _RULE_ID)
+        taken = _best_rule(rivals).in_(added) & func.coalesce(alerts.c.muted_by, 0).not_in(added)
+        if (suspects := _within_reach(db, new)) is not None:
+            taken &= bulk.among(db, alerts.c.flow_id, suspects)
+        moves += _move(db, taken, rivals)
+    hits = Counter(rule_id for _, rule_id in moves)
     count_hits(db, hits)
-    _revise_incidents(db, touched - {None})
+    _revise_incidents(db, {incident_id for incident_id, _ in moves if incident_id})
     return hits.total() - hits[None]
 
 
-def _within_reach(db: Connection, added: Sequence[int], removed: Sequence[int]) -> set[str] | None:
-    """Some flows among which are all that the change can affect, unless they are too many to list."""
-    reaches: list[Iterable[shortlists.FlowIds]] = [
-        [select(alerts.c.flow_id).where(alerts.c.muted_by.in_(removed))],
-        *(shortlists.of_alerts(db, _reach(rule)) for rule in rules(db) if rule["rule_id"] in added),
-    ]
+def _move(db: Connection, which: ColumnElement[bool], among: ColumnElement[bool]) -> list[Move]:
+    """Put some alerts under the best of some rules that covers each, if any does."""
+    moved = update(alerts).where(which).values(muted_by=_best_rule(among))
+    return list(db.execute(moved.returning(alerts.c.incident_id, alerts.c.muted_by)))
+
+
+def _within_reach(db: Connection, some: Iterable[Row]) -> set[str] | None:
+    """Flows among which are all that some rules cover, unless they are too many to list."""
     found: set[str] = set()
-    for supersets in reaches:
+    for rule in some:
+        supersets = shortlists.of_alerts(db, _reach(rule))
         if (shortlist := shortlists.first_below(db, supersets, _MOST_LISTED - len(found))) is None:
             return None
         found.update(db.scalars(shortlist))
@@ -58,7 +65,8 @@ def _reach(rule: Row) -> Filter:
     return Filter(sources=sources, targets=targets, ports=ports, labels=labels)
 
 
-def _rule_of_alert(among: Sequence[int] = ()) -> ScalarSelect[Any]:
+def _best_rule(among: ColumnElement[bool]) -> ScalarSelect[Any]:
+    """The one of some rules that covers a row of `alerts` in the enclosing statement."""
     own = (
         select(covering(alerts.c.label, among)).select_from(flows).where(flows.c.flow_id == alerts.c.flow_id)
     )
