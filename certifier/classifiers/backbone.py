@@ -37,6 +37,8 @@ def load_decoder(files: Path, with_head: bool = False) -> transformers.PreTraine
         raise CertifierError(
             f"cannot load the base model in {files}: {str(error).splitlines()[0]}"
         ) from error
+    if decoder.config.is_encoder_decoder or decoder.main_input_name != "input_ids":
+        raise CertifierError(f"the base model in {files} is a {decoder.config.model_type}, not a causal LM")
     decoder.requires_grad_(False)
     return decoder
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import safetensors.numpy
+import transformers
 
 from certifier import paper, training
 from certifier.classifiers import Recipe, checkpoint
@@ -85,6 +86,13 @@ def test_stored_copies_are_the_clean_flow_and_that_many_noisy_ones(stored, disti
     copies = np.concatenate([draws.batch(step, 50, 2).noisy for step in (1, 2)]).reshape(200, -1)
     assert len(np.unique(copies, axis=0)) == distinct
     assert np.isclose(copies, examples.points[:, threat.noise > 0]).all(axis=1).any() == (stored is not None)
+
+
+def test_a_base_that_is_no_causal_lm_is_named(data, threat, tmp_path):
+    config = transformers.T5Config(vocab_size=8, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+    transformers.T5Model(config).save_pretrained(tmp_path / "base")
+    with pytest.raises(CertifierError, match="is a t5, not a causal LM"):
+        training.train(data, threat, Recipe(base=str(tmp_path / "base")), tmp_path / "model")
 
 
 def test_the_papers_preset_tunes_only_attention(data, threat, base, tmp_path):
