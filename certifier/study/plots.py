@@ -7,8 +7,11 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from certifier.study.experiments import SIGMAS
+
 Json = Mapping[str, Any]
 _COMPARED = ("clean", "isotropic", "iso-trained", "subspace", "anisotropic")
+_MARKERS = dict(zip(SIGMAS, "os^", strict=True))
 
 
 def trial_plots(trial: Json) -> Iterator[tuple[str, bytes]]:
@@ -25,7 +28,7 @@ def trial_plots(trial: Json) -> Iterator[tuple[str, bytes]]:
 
 
 def _drawn(title: str, draw: Any, *data: Any) -> tuple[str, bytes]:
-    figure, svg = Figure(figsize=(5.4, 3.6), layout="constrained"), io.BytesIO()
+    figure, svg = Figure(figsize=(6.6, 3.6), layout="constrained"), io.BytesIO()
     axes = figure.subplots()
     axes.set_title(title, loc="left")
     axes.spines[["top", "right"]].set_visible(False)
@@ -43,7 +46,7 @@ def _curves(axes: Axes, rows: Json, control: Json | None) -> None:
     needed = next(iter(rows.values()))["mean"]["radius_needed"]["0.05"]
     axes.axvline(needed, color="grey", linewidth=0.6, label="ε=0.05")
     axes.set(xlabel="L2 radius", ylabel="Certified accuracy, %", ylim=(0, 102))
-    axes.legend(fontsize=7, loc="lower left")
+    _legend(axes)
 
 
 def _abstention(axes: Axes, rows: Json) -> None:
@@ -59,8 +62,14 @@ def _trade_off(axes: Axes, rows: Json) -> None:
         lines.setdefault(name.partition(",")[0], []).append(row)
     for name, line in lines.items():
         points = [(row["mean"]["median_radius"] or 0, 100 * row["mean"]["at_radius"]["0.05"]) for row in line]
-        axes.plot(*zip(*points, strict=True), marker="o", label=name)
+        (drawn,) = axes.plot(*zip(*points, strict=True), label=name)
         for point, row in zip(points, line, strict=True):
-            axes.annotate(f"σ={row['sigma']:g}", point, (3, 4), textcoords="offset points", fontsize=7)
-    axes.set(xlabel="Median radius", ylabel="CA(0.05), %")
-    axes.legend(fontsize=7)
+            axes.plot(*point, marker=_MARKERS[row["sigma"]], color=drawn.get_color())
+    for sigma, marker in _MARKERS.items():
+        axes.plot([], marker=marker, color="grey", linestyle="", label=f"σ={sigma:g}")
+    axes.set(xlabel="Median radius", ylabel="CA(0.05), %", ylim=(0, 102))
+    _legend(axes)
+
+
+def _legend(axes: Axes) -> None:
+    axes.legend(fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from certifier.study.plots import trial_plots
-from certifier.study.tables import UNREACHABLE, closing_tables, trial_tables
+from certifier.study.tables import UNREACHABLE, closing_tables, trial_tables, trial_title
 
 
 def render(results: Mapping[str, Any]) -> str:
@@ -18,6 +18,7 @@ def render(results: Mapping[str, Any]) -> str:
     pages.filters["base64"] = lambda data: base64.b64encode(data).decode()
     return pages.get_template("report.html").render(
         results=results,
+        title_of=trial_title,
         tables_of=trial_tables,
         plots_of=trial_plots,
         closing=closing_tables(results),

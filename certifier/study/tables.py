@@ -20,6 +20,13 @@ class Table(NamedTuple):
     notes: list[str]
 
 
+def trial_title(trial: Json) -> str:
+    """The classifier, its backbone if it has one, and the data set."""
+    recipe = trial["recipe"]
+    backbone = f" ({recipe['base']})" if recipe["classifier"] in ("packed", "text") else ""
+    return f"{trial['classifier']}{backbone} on {trial['dataset']}"
+
+
 def trial_tables(trial: Json) -> Iterator[Table]:
     """The tables of one classifier on one data set."""
     paper = {

@@ -77,10 +77,7 @@ class Trial:
             recipe = replace(recipe, copies=1)
         if training.noise == "no-dc":
             threat = paper.without_dc(threat)
-        title = (
-            f"{training.trees or self.classifier} on {self.dataset} ({training.noise}, σ={training.sigma:g})"
-        )
-        return self.workshop.trained(title, self.training_set, threat, recipe)
+        return self.workshop.trained(self._title(training), self.training_set, threat, recipe)
 
     def accuracy(self, cell: Cell) -> Accuracy:
         """The verdicts of a cell."""
@@ -89,9 +86,8 @@ class Trial:
         threat = _noise_of(cell, spec.threat)
 
         def certify() -> dict[str, list[Any]]:
-            with self.workshop.progress(
-                f"Certifying {self.classifier} on {self.dataset}", len(flows)
-            ) as advance:
+            title = f"Certifying {self._title(cell.training)} under {cell.noise} noise of {cell.sigma:g}"
+            with self.workshop.progress(title, len(flows)) as advance:
                 measured = measure(
                     self.workshop.load(folder), flows, threat, cell.samples, alpha, SEED, advance
                 )
@@ -100,6 +96,11 @@ class Trial:
         seen = flows.select(*threat.inputs, "truth")
         verdicts = self.workshop.remembered(certify, spec.id, seen, threat, cell.samples, alpha)
         return accuracy_of(pl.DataFrame(verdicts), threat, cell.samples, alpha)
+
+    def _title(self, training: Training) -> str:
+        return (
+            f"{training.trees or self.classifier} on {self.dataset} ({training.noise}, σ={training.sigma:g})"
+        )
 
 
 def _noise_of(cell: Cell, threat: ThreatModel) -> ThreatModel:

@@ -56,7 +56,7 @@ def study(
     write_whole(output / "report.html", report.render(results))
     for trial in results["trials"]:
         for each in tables.trial_tables(trial):
-            _print(each._replace(title=f"{trial['classifier']} on {trial['dataset']}: {each.title}"))
+            _print(each._replace(title=f"{tables.trial_title(trial)}: {each.title}"))
     for each in tables.closing_tables(results):
         _print(each)
     remark(f"Wrote {output / 'results.json'} and {output / 'report.html'}.")
