@@ -13,7 +13,7 @@ from extractors.profiles.feature import Feature, Tag
 
 SIGMA = 0.25
 EPSILONS = (0.05, 0.15, 0.3)  # the attacker's budgets, in L∞; the first is the target
-RECIPE = {"steps": 600, "batch": 128, "consistency": 8.0}  # chosen on validation flows
+RECIPE = {"steps": 1500, "batch": 128, "learning_rate": 7e-4, "consistency": 8.0}  # chosen without test flows
 
 
 def paper_threat(
