@@ -6,6 +6,7 @@ the journal since then lead to exactly the same flows again.
 
 import json
 import math
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -44,6 +45,8 @@ class Watch:
         self._meter = meter
         self._wait = wait
         self._number = number
+        self._waiting: deque[Followed] = deque()  # Those that had more at the last scan, the earliest first.
+        self._begun_us = 0  # None of them that starts later has been begun.
         self._leader = ""  # The capture that had the latest frame.
         self._heard_at: float | None = None  # When that frame was first seen.
         self._patience = 0.0
@@ -52,6 +55,9 @@ class Watch:
 
     def scan(self, now: float) -> None:
         self.folder.scan(now, self.clock_us)
+        waiting = [each for each in self.folder.captures.values() if each.has_more]
+        self._waiting = deque(sorted(waiting, key=lambda each: (each.place.first_us, each.key)))
+        self._begun_us = max((each.place.first_us for each in waiting if each.place.frames), default=0)
 
     def step(self, now: float) -> bool:
         """Feed the next frames and return True; or if none are due, let time pass."""
@@ -91,10 +97,14 @@ class Watch:
         """The captures that have frames next, and the time up to which those are all in hand."""
         heads: list[Followed] = []
         horizon = np.iinfo(np.int64).max
-        waiting = (each for each in self.folder.captures.values() if each.has_more)
-        for capture in sorted(waiting, key=lambda each: (each.place.first_us, each.key)):
+        while self._waiting and not self._waiting[0].has_more:
+            self._waiting.popleft()
+        for capture in self._waiting:
+            if capture.place.first_us > max(horizon, self._begun_us):
+                break
             if (capture.place.frames or capture.place.first_us <= horizon) and capture.fill():
                 heads.append(capture)
+                self._begun_us = max(self._begun_us, capture.place.first_us)
                 horizon = min(horizon, int(capture.head.records["time_us"].max()))
         return heads, horizon
 
