@@ -5,18 +5,22 @@ Compiled functions allocate nothing, so they run without reference counts and wi
 
 import hashlib
 import re
+import sys
 from collections.abc import Callable
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any  # One element of a structured array. Compiled code reads its fields as attributes.
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_ROOT = Path(__file__).parent.parent
 
 
 def kernel(function: Function) -> Function:
@@ -28,13 +32,38 @@ def kernel(function: Function) -> Function:
     except RuntimeError:  # No folder at all can be written.
         return _compile(function, nogil=True)
     # Before it loads, Numba imports its whole compiler, which takes longer than a million packets.
-    compiled._cache.load_overload = compiled._cache._load_overload
+    load = compiled._cache._load_overload
+    compiled._cache.load_overload = lambda *signature: load(*signature) or _announce()
     return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
     return _compile(function, no_cpython_wrapper=True, forceinline=True)
+
+
+def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """`prefetch(array, index)` asks the processor for an element that will be needed soon."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        start = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.gep(start, [context.cast(builder, arguments[1], index, numba.intp)])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # To be written, into every level of the cache, as data.
+        builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), *map(cgutils.int32_t, (1, 3, 1))])
+        return context.get_dummy_value()
+
+    return numba.void(array, index), generate
+
+
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
+
+
+@cache
+def _announce() -> None:
+    if sys.stderr.isatty():
+        print("Compiling for this machine, which only the first run has to do.", file=sys.stderr)
 
 
 def _compile(function: Function, **options: Any) -> Function:
@@ -48,7 +77,7 @@ def _compile(function: Function, **options: Any) -> Function:
 @cache
 def _fingerprint(module: str) -> str:
     """Hash a module's source and that of all it imports from this project."""
-    source = (_ROOT / f"{module.replace('.', '/')}.py").read_bytes()
+    source = Path(cast(Any, find_spec(module)).origin).read_bytes()
     digest = hashlib.sha256(source + str(cast(Any, numba).config.BOUNDSCHECK).encode())
     for imported in re.findall(rb"^from ((?:extractors|certifier)\.[\w.]+) import", source, re.MULTILINE):
         digest.update(_fingerprint(imported.decode()).encode())

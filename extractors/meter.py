@@ -42,7 +42,7 @@ class FlowMeter:
         rules = self.profile.rules
         self._decoder = Decoder(rules, keep_duplicates)
         self._tracker = Tracker(rules, max_flows)
-        self._details = Surroundings() if rules is Rules.SENSOR else Statistics(rules, max_flows)
+        self._details = Surroundings(max_flows) if rules is Rules.SENSOR else Statistics(rules, max_flows)
         self._finished = False
 
     @property

@@ -4,6 +4,15 @@ import numpy as np
 
 FLOW = np.dtype(
     [
+        # What each visit reads. The times are by the tracker's clock, which never goes back.
+        ("visit_at", "i8"),
+        ("expires_at", "i8"),
+        ("ended", "?"),
+        ("opened", "?"),
+        ("end", "u1"),  # Why it has ended, or why it will at `expires_at`.
+        ("initiator", "u1"),
+        ("bucket", "i4"),
+        ("begun_at", "i8"),
         # The key
         ("high", "i8", 2),
         ("low", "i8", 2),
@@ -11,11 +20,6 @@ FLOW = np.dtype(
         ("protocol", "u1"),
         ("version", "u1"),
         ("one_way", "?"),
-        ("initiator", "u1"),
-        # By the tracker's clock, which never goes back
-        ("begun_at", "i8"),
-        ("expires_at", "i8"),
-        ("visit_at", "i8"),
         # By the packets' own times
         ("first_us", "i8"),
         ("last_us", "i8"),
@@ -27,14 +31,10 @@ FLOW = np.dtype(
         ("serial", "i8"),  # How many flows began before it.
         ("syn_sequence", "u4", 2),
         ("input", "i4"),
-        ("bucket", "i4"),
         ("flags", "u1", 2),
         ("outcome", "u1", 2),  # As it reads if that end is the responder.
         ("opening_outcome", "u1", 2),
         ("sent_syn", "u1", 2),  # Without ACK.
-        ("end", "u1"),  # Why it has ended, or why it will at `expires_at`.
-        ("ended", "?"),
-        ("opened", "?"),
         ("direction_known", "?"),
         ("continued", "?"),
     ],

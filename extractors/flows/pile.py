@@ -1,4 +1,4 @@
-"""Records that wait to be taken all at once."""
+"""Records that wait to be taken, oldest first."""
 
 import numpy as np
 
@@ -36,7 +36,8 @@ class Pile:
         """Hold these records instead, without copying them."""
         self._room, self._count = records, len(records)
 
-    def take(self) -> Records:
-        held = self.peek()
-        self.replace(np.empty(0, held.dtype))
-        return held
+    def take(self, count: int | None = None) -> Records:
+        """The oldest records, or all. They are never written to again."""
+        taken = self.peek()[:count]
+        self._room, self._count = self._room[len(taken) :], self._count - len(taken)
+        return taken

@@ -11,13 +11,14 @@ from extractors.profiles.context import CONTEXT_FEATURES
 from extractors.words import Records
 
 _IPV4_MAPPED = 0xFFFF << 32
+_OPENINGS_A_SLOT = 5  # A flow stays in the context five times as long as it can in the tracker.
 
 
 class Surroundings:
     """Joins the tracker to the host context. Both number flows in the order in which they began."""
 
-    def __init__(self) -> None:
-        self.context = HostContext()
+    def __init__(self, max_flows: int) -> None:
+        self.context = HostContext(_OPENINGS_A_SLOT * max_flows)
         self.backlog = 0
         self._opened = Pile(FLOW)
         self._ended = Pile(FLOW)
@@ -52,10 +53,8 @@ class Surroundings:
         serials = np.concatenate([self._serials, self._closed + np.arange(len(rows))])
         self._closed += len(rows)
         rows = np.concatenate([self._rows, rows])
-        ended = self._ended.take()
-        unready = np.flatnonzero(ended["serial"] >= self._closed)
-        ready, waiting = np.split(ended, [unready[0] if len(unready) else len(ended)])
-        self._ended.replace(waiting)
+        unready = np.flatnonzero(self._ended.peek()["serial"] >= self._closed)
+        ready = self._ended.take(unready[0] if len(unready) else None)
         self.backlog = 0
         places = np.searchsorted(serials, ready["serial"])
         self._serials, self._rows = np.delete(serials, places), np.delete(rows, places, axis=0)
