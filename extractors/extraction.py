@@ -1,5 +1,6 @@
 """Captures in, batches of flows out."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from os import PathLike
@@ -7,9 +8,11 @@ from threading import Event
 
 import polars as pl
 
-from extractors.captures.inputs import Input, find_inputs
+from extractors.captures.finding import find_inputs
+from extractors.captures.inputs import Input
+from extractors.captures.merging import Merge
+from extractors.captures.timing import in_order
 from extractors.engines.applications import Applications
-from extractors.engines.native import start_of
 from extractors.errors import ExtractionError
 from extractors.flows.tracker import CAPACITY
 from extractors.flows.view import Flows
@@ -20,6 +23,7 @@ from extractors.table import tabulate
 
 ENGINES = ("native", "nfstream", "scapy")
 BATCH_FLOWS = 1 << 14  # At most, in one batch.
+_REPEATED = "in another of the captures too"
 
 
 class Extraction:
@@ -47,7 +51,8 @@ class Extraction:
         self.profile = self._meter.profile
         self.report = self._meter.report
         self.on_progress = on_progress
-        self.inputs, others = find_inputs([paths] if isinstance(paths, str | PathLike) else paths, start_of)
+        self._bytes_read = 0
+        self.inputs, others = find_inputs([paths] if isinstance(paths, str | PathLike) else paths)
         self.report.other_files = list(map(str, others))
 
     @property
@@ -69,29 +74,39 @@ class Extraction:
         return not self._applications and all(source.is_file for source in self.inputs)
 
     def _harvests(self, abandoned: Event) -> Iterator[Flows]:
-        done = 0
-        for index, source in enumerate(self.inputs):
-            batches = self._read(source)
-            for frames in one_ahead(batches) if self._can_read_ahead else batches:
-                if abandoned.is_set():
-                    return
-                frames = self._applications.sift(frames) if self._applications else frames
-                source.count(frames)
-                self._meter.feed(frames, index)
-                if self.on_progress:
-                    self.on_progress(done + source.bytes_read)
-                if self._meter.backlog >= BATCH_FLOWS:
-                    yield from filter(len, self._meter.harvest().in_parts(BATCH_FLOWS))
-            done += source.bytes_read
+        merge = Merge(list(map(self._frames_of, self.inputs)), [source.start_us for source in self.inputs])
+        batches = iter(merge)
+        if self._can_read_ahead and not all(source.is_plain for source in self.inputs):
+            batches = one_ahead(batches)  # To decompress meanwhile.
+        for frames, origins in batches:
+            if abandoned.is_set():
+                return
+            self._meter.feed(frames, origins)
+            if self.on_progress:
+                self.on_progress(self._bytes_read)
+            if self._meter.backlog >= BATCH_FLOWS:
+                yield from filter(len, self._meter.harvest().in_parts(BATCH_FLOWS))
+        self.report.add_unmetered(Counter({_REPEATED: merge.repeated}))
+        for source in self.inputs:
             self._report_on(source)
         self._meter.finish()
         if len(flows := self._meter.harvest()) or not self.report.flows:
             yield from flows.in_parts(BATCH_FLOWS)
 
+    def _frames_of(self, source: Input) -> Iterator[Frames]:
+        counted = 0
+        for frames in in_order(self._read(source), source):
+            frames = self._applications.sift(frames) if self._applications else frames
+            source.count(frames)
+            self._bytes_read += source.bytes_read - counted
+            counted = source.bytes_read
+            yield frames
+        self._bytes_read += source.bytes_read - counted
+
     def _report_on(self, source: Input) -> None:
         source.frames += source.unread.total()
-        self.report.frames += source.unread.total()
-        self.report.skipped += source.unread
+        self.report.add_unmetered(source.unread)
+        self.report.stray_times += source.stray_times
         if source.problem:
             self.report.problems.append(
                 f"{source.name} {source.problem}. The whole frames before that are kept."

@@ -10,6 +10,7 @@ FRAME = np.dtype(
     [("time_us", "i8"), ("start", "i8"), ("captured", "i8"), ("wire_length", "i8"), ("link_type", "i8")]
 )
 LAST_TIME_US = 253_370_764_800_000_000  # The year 9999 begins. Python's dates end with it.
+MOST_DISORDER_US = 5_000_000  # A longer step back is a jump of the clock.
 RAW_IP = 101
 
 Frame = tuple[int, int, int, bytes]  # time in microseconds, link type, length on the wire, bytes

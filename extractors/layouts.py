@@ -1,11 +1,13 @@
 """Which columns a written table has."""
 
-from ipaddress import ip_address
+from socket import AF_INET, AF_INET6, inet_pton
 
 import polars as pl
 
 from extractors.profiles.feature import Profile
 from extractors.profiles.rules import Rules
+
+_SIGNED = bytes(byte ^ 0x80 for byte in range(256))
 
 
 def laid_out(batch: pl.DataFrame, profile: Profile, suffix: str) -> pl.DataFrame:
@@ -27,8 +29,11 @@ def laid_out(batch: pl.DataFrame, profile: Profile, suffix: str) -> pl.DataFrame
 
 def _flow_id(batch: pl.DataFrame) -> pl.Expr:
     """The tool puts the lower address first, and compares their bytes as signed numbers."""
-    addresses = pl.concat([batch["src_ip"], batch["dst_ip"]]).unique()
-    in_order = sorted(addresses, key=lambda text: bytes(byte ^ 0x80 for byte in ip_address(text).packed))
+    addresses = pl.concat([batch["src_ip"], batch["dst_ip"]]).unique().to_list()
+    packed = (inet_pton(AF_INET6 if ":" in text else AF_INET, text) for text in addresses)
+    in_order = [
+        text for _, text in sorted(zip((each.translate(_SIGNED) for each in packed), addresses, strict=True))
+    ]
     source, target = (pl.col(end).cast(pl.Enum(in_order)).to_physical() for end in ("src_ip", "dst_ip"))
     forward = pl.concat_str("src_ip", "dst_ip", "src_port", "dst_port", "protocol", separator="-")
     backward = pl.concat_str("dst_ip", "src_ip", "dst_port", "src_port", "protocol", separator="-")

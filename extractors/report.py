@@ -12,6 +12,7 @@ class Report:
     flows: int = 0
     skipped: Counter[str] = field(default_factory=Counter)  # Frames, by reason.
     unsupported_links: list[int] = field(default_factory=list)
+    stray_times: int = 0
     late_packets: int = 0
     clock_jumps: int = 0
     evicted_flows: int = 0
@@ -29,6 +30,11 @@ class Report:
             return True
         return self.one_sided_conversations > self.conversations / 2
 
+    def add_unmetered(self, frames: Counter[str]) -> None:
+        """Count frames that were skipped before they reached the meter, by reason."""
+        self.frames += frames.total()
+        self.skipped += frames
+
     def notes(self) -> list[str]:
         """A summary, then one sentence for each thing that a user should know."""
         notes = [
@@ -44,6 +50,7 @@ class Report:
             notes.append(f"Passed over {_counted(len(others), 'file')} with no readable capture: {names}.")
         for count, noun, sentence in (
             (self.lone_packets, "one-packet flow", "Dropped {}, as CICFlowMeter does."),
+            (self.stray_times, "frame", "Gave {} with a stray time that of the frame before."),
             (self.late_packets, "packet", "{} came out of time order."),
             (self.clock_jumps, "time", "The clock jumped back {}."),
             (self.evicted_flows, "flow", "The flow table was full: {} ended early."),

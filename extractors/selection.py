@@ -8,11 +8,11 @@ import polars as pl
 
 from extractors.captures.inputs import Input
 from extractors.engines.native import read
+from extractors.frames import MOST_DISORDER_US
 from extractors.packets.belonging import KEY, identify
 from extractors.packets.fragments import PATIENCE_US
 from extractors.packets.packet import ICMP, ICMP6
 
-_MOST_DISORDER_US = 5_000_000
 _FOUND = ("number", "time_us", "captured", "wire_length", "link_type", "flow", "reply")
 
 
@@ -49,10 +49,10 @@ class Selection:
     def _in_period(self, path: Path) -> Iterator[pl.DataFrame]:
         """Frames with the time that the tracker had reached when it saw each."""
         number = clock = 0
-        period = pl.col("time_us").is_between(self._since - _MOST_DISORDER_US, self._until + PATIENCE_US)
+        period = pl.col("time_us").is_between(self._since - MOST_DISORDER_US, self._until + PATIENCE_US)
         for frames in read(Input(path)):
             rows = identify(frames, number).filter(period)
-            reached = pl.col("time_us").cum_max().clip(clock, pl.col("time_us") + _MOST_DISORDER_US)
+            reached = pl.col("time_us").cum_max().clip(clock, pl.col("time_us") + MOST_DISORDER_US)
             rows = rows.with_columns(clock=pl.max_horizontal("time_us", reached), booked_us="time_us")
             number += len(frames.records)
             clock = rows["clock"][-1] if len(rows) else clock

@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
+from queue import SimpleQueue
 from typing import IO
 
 import polars as pl
@@ -67,15 +69,24 @@ def _as_plain_text(column: str) -> pl.Expr:
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    """Polars pulls its batches. It does so in a thread, so that errors and Ctrl-C reach this one."""
     first = next(batches)
-    failures: list[Exception] = []
+    queue: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
-        try:
-            yield from chain([first], batches)
-        except Exception as error:  # Polars would wrap it in an error of its own.
-            failures.append(error)
+        while (batch := queue.get()) is not None:
+            yield batch
 
-    register_io_source(source, schema=first.schema).sink_parquet(file, row_group_size=1 << 15)
-    if failures:
-        raise failures[0]
+    table = register_io_source(source, schema=first.schema)
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(table.sink_parquet, file, compression_level=1, row_group_size=1 << 15)
+        try:
+            for batch in chain([first], batches):
+                queue.put(batch)
+                while queue.qsize() > 1 and not writing.done():
+                    wait([writing], 0.002)
+                if writing.done():
+                    break
+        finally:
+            queue.put(None)
+        writing.result()

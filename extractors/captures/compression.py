@@ -6,6 +6,8 @@ from itertools import chain
 from typing import Any
 
 _STEP = 1 << 20
+_SLICE = 1 << 16
+_MOST_GROWTH = 4096  # Of one slice. Captures of all-zero payloads stay below that.
 _ZSTD_STEP = 1 << 10  # zstandard cannot limit its output, so its input is kept small.
 
 _FORMATS: dict[bytes, Callable[[], Any]] = {
@@ -20,7 +22,10 @@ _LONGEST_MAGIC = max(map(len, _FORMATS))
 
 
 class BrokenCompressionError(Exception):
-    """The compressed data is damaged or ends early. All that came before was delivered."""
+    """Says what is wrong with the compressed data. All that came before was delivered."""
+
+    def __init__(self, fault: str = "has compressed data that is damaged or cut short") -> None:
+        super().__init__(fault)
 
 
 def decompressed(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -34,25 +39,47 @@ def decompressed(chunks: Iterable[bytes]) -> Iterator[bytes]:
     whole = chain([start], chunks)
     for magic, begin in _FORMATS.items():
         if start.startswith(magic):
-            return _inflate(whole, begin)
+            return _inflate(_sliced(whole), begin)
     return whole
 
 
-def _inflate(chunks: Iterable[bytes], begin: Callable[[], Any]) -> Iterator[bytes]:
-    member = None
+def _sliced(chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
-        if not chunk:  # A file that is still being written has no more for now.
-            yield chunk
-        while chunk := chunk if member else chunk.lstrip(b"\0"):  # Zeros may pad a member.
-            member = member or begin()
+        yield from (chunk[at : at + _SLICE] for at in range(0, len(chunk) or 1, _SLICE))
+
+
+def _inflate(slices: Iterable[bytes], begin: Callable[[], Any]) -> Iterator[bytes]:
+    members = _Members(begin)
+    for stored in slices:
+        if not stored:  # A file that is still being written has no more for now.
+            yield stored
+        size = 0
+        for piece in members.feed(stored):
+            if (size := size + len(piece)) > _SLICE * _MOST_GROWTH:
+                raise BrokenCompressionError(
+                    f"unpacks to over {_MOST_GROWTH:,} times its size, as a decompression bomb does"
+                )
+            yield piece
+    if members.current:
+        raise BrokenCompressionError
+
+
+class _Members:
+    """A stream may be several compressed members, one after another."""
+
+    def __init__(self, begin: Callable[[], Any]) -> None:
+        self._begin = begin
+        self.current: Any = None
+
+    def feed(self, stored: bytes) -> Iterator[bytes]:
+        while stored := stored if self.current else stored.lstrip(b"\0"):  # Zeros may pad a member.
+            self.current = self.current or self._begin()
             try:
-                chunk = yield from _drain(member, chunk)
+                stored = yield from _drain(self.current, stored)
             except Exception as error:  # Each library has a class of its own.
                 raise BrokenCompressionError from error
-            if member.eof:
-                member = None
-    if member:
-        raise BrokenCompressionError
+            if self.current.eof:
+                self.current = None
 
 
 def _drain(member: Any, chunk: bytes) -> Generator[bytes, None, bytes]:

@@ -1,17 +1,16 @@
-"""The files, folders and pipes that a user names."""
+"""One file or pipe that holds a capture."""
 
 import hashlib
-import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import chain
-from os import PathLike
 from pathlib import Path
+from typing import BinaryIO
 
 from extractors.captures.compression import BrokenCompressionError, decompressed
 from extractors.captures.parser import is_capture
@@ -28,7 +27,10 @@ class Input:
     """One capture. Its counts and times are filled in as it is read."""
 
     path: Path
+    start_us: int = 0  # The time of its first frame, if that is known beforehand.
     frames: int = 0
+    interfaces: int = 0
+    stray_times: int = 0
     bytes_read: int = 0
     first_seen: datetime | None = None
     last_seen: datetime | None = None
@@ -41,6 +43,14 @@ class Input:
     def is_file(self) -> bool:
         """Whether it can be read twice, unlike a pipe."""
         return self.path != STANDARD_INPUT and self.path.is_file()
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is a capture file that is not compressed."""
+        if not self.is_file:
+            return False
+        with self.open() as file:
+            return is_capture(file.read(4))
 
     @property
     def name(self) -> str:
@@ -59,6 +69,17 @@ class Input:
     def _file_hash(self) -> str:
         with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """The bytes as they are stored."""
+        try:
+            with (
+                nullcontext(sys.stdin.buffer) if self.path == STANDARD_INPUT else self.path.open("rb") as file
+            ):
+                yield file
+        except OSError as error:
+            raise ExtractionError(f"{self.name} cannot be read: {error.strerror}") from None
 
     def content(self, chunk_size: int = CHUNK) -> Iterator[bytes]:
         """Yield the capture's bytes, decompressed. Refuse anything that is no capture."""
@@ -92,47 +113,13 @@ class Input:
     def _decompressed(self, chunk_size: int) -> Iterator[bytes]:
         try:
             yield from decompressed(self._stored(chunk_size))
-        except BrokenCompressionError:
-            self.problem = "has compressed data that is damaged or cut short"
+        except BrokenCompressionError as error:
+            self.problem = str(error)
 
     def _stored(self, chunk_size: int) -> Iterator[bytes]:
-        try:
-            with (
-                nullcontext(sys.stdin.buffer) if self.path == STANDARD_INPUT else self.path.open("rb") as file
-            ):
-                while chunk := file.read(chunk_size):
-                    self.bytes_read += len(chunk)
-                    if not self.is_file:
-                        self._streamed.update(chunk)
-                    yield chunk
-        except OSError as error:
-            raise ExtractionError(f"{self.name} cannot be read: {error.strerror}") from None
-
-
-def find_inputs(
-    paths: Iterable[str | PathLike[str]], start_of: Callable[[Path], int]
-) -> tuple[list[Input], list[Path]]:
-    """Return the captures in the order of their first packets, and what else their folders hold."""
-    starts: dict[Path, int] = {}
-    others = []
-    for path in map(Path, paths):
-        if path != STANDARD_INPUT and not path.exists():
-            raise ExtractionError(f"{path} does not exist")
-        if path == STANDARD_INPUT or not path.is_dir():
-            starts[path] = start_of(path) if Input(path).is_file else sys.maxsize
-            continue
-        members = sorted((each for each in path.rglob("*") if each.is_file()), key=_natural)
-        for member in members:
-            try:
-                starts[member] = start_of(member)
-            except ExtractionError:
-                others.append(member)
-        if not any(member in starts for member in members):
-            raise ExtractionError(f"{path} holds no pcap or pcapng capture that can be read")
-    distinct = {path.resolve(): path for path in sorted(starts, key=starts.__getitem__)}
-    return [Input(path) for path in distinct.values()], others
-
-
-def _natural(path: Path) -> list[str]:
-    """Sort trace2 before trace10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+        with self.open() as file:
+            while chunk := file.read(chunk_size):
+                self.bytes_read += len(chunk)
+                if not self.is_file:
+                    self._streamed.update(chunk)
+                yield chunk

@@ -1,8 +1,7 @@
 """Parses pcap and pcapng, known by their first bytes. It is handed the bytes and does no I/O."""
 
 import struct
-from collections.abc import Generator, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
@@ -17,6 +16,8 @@ _PCAPNG_MAGIC = records.SECTION_BLOCK.to_bytes(4)
 _FILE_HEADER = 24
 _SMALLEST_RECORD = 16
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
+_NO_INTERFACES = np.empty((0, 4), np.int64)
+_MOST_INTERFACES = 1 << 14
 
 
 def is_capture(start: bytes) -> bool:
@@ -32,29 +33,32 @@ def starts_capture(ahead: bytes) -> bool:
     )
 
 
-@dataclass
 class CaptureParser:
-    """Where a file's reading stands. Plain values: `dataclasses.asdict` is a checkpoint."""
+    """Where the reading of a file stands."""
 
-    offset: int = 0  # Of the first byte that is not parsed yet, after decompression.
-    damaged: bool = False
-    big_endian: bool = False
-    pcap: list[int] = field(default_factory=list)  # Link type, ticks in a microsecond, header size.
-    interfaces: list[list[int]] = field(default_factory=list)
-    time_us: int = 0
+    def __init__(self) -> None:
+        self.offset = 0  # Of the first byte that is not parsed yet, after decompression.
+        self.unparsed = 0  # How many bytes were left over last time.
+        self.damaged = False
+        self.interfaces = _NO_INTERFACES
+        self._big_endian = False
+        self._pcap: tuple[int, ...] = ()  # Link type, ticks in a microsecond, header size.
+        self._time_us = 0
 
-    def stream(self, pieces: Iterable[bytes], least: int = 1) -> Generator[Frames, None, int]:
-        """Parse whenever `least` bytes have gathered. Return how many were left unparsed."""
-        pending = bytearray()
+    def stream(self, pieces: Iterable[bytes], least: int = 1) -> Iterator[Frames]:
+        """Parse whenever `least` bytes have gathered."""
+        gathered: list[bytes | bytearray] = []
+        size = 0
         for piece in chain(pieces, [None]):
-            pending += piece or b""
-            if piece is None or len(pending) >= least:
-                before = self.offset
-                yield self.parse(np.frombuffer(pending, np.uint8))
-                pending = pending[self.offset - before :]
+            gathered.append(piece or b"")
+            size += len(gathered[-1])
+            if piece is None or size >= least:
+                data = bytearray().join(gathered)
+                frames = self.parse(np.frombuffer(data, np.uint8))
+                gathered, size = [data[size - self.unparsed :]], self.unparsed
+                yield frames
             if self.damaged:
                 break
-        return len(pending)
 
     def parse(self, data: Bytes) -> Frames:
         """Return the whole frames in `data`, which starts at `offset`, and move `offset` past them."""
@@ -68,26 +72,25 @@ class CaptureParser:
                 at += size
             found, at, stop = self._scan(data, at, frames[count:])
             count += found
-            self.time_us = int(frames["time_us"][count - 1]) if count else self.time_us
+            self._time_us = int(frames["time_us"][count - 1]) if count else self._time_us
             self.damaged = stop == records.DAMAGED
             if stop == records.NEEDS_MORE:
                 break
-        self.offset += at
+        self.offset, self.unparsed = self.offset + at, len(data) - at
         return Frames(data, frames[:count])
 
     def _scan(self, data: Bytes, at: int, frames: Records) -> tuple[int, int, int]:
-        if self.pcap:
-            link_type, ticks_per_us, header = self.pcap
-            return records.scan_pcap(data, at, self.big_endian, link_type, ticks_per_us, header, frames)
-        interfaces = np.array(self.interfaces, np.int64).reshape(-1, 4)
-        return records.scan_pcapng(data, at, self.big_endian, interfaces, self.time_us, frames)
+        if self._pcap:
+            link_type, ticks_per_us, header = self._pcap
+            return records.scan_pcap(data, at, self._big_endian, link_type, ticks_per_us, header, frames)
+        return records.scan_pcapng(data, at, self._big_endian, self.interfaces, self._time_us, frames)
 
     def _read_header(self, data: memoryview) -> int:
         """Read a file's, a section's or an interface's header. Return its size, or 0 if it is not whole."""
         magic = bytes(data[:4])
         if len(data) >= 12 and self._unpack("I", data, 0) == records.INTERFACE_BLOCK:
             size = self._unpack("I", data, 4)
-            self.damaged = size < 20
+            self.damaged = size < 20 or len(self.interfaces) == _MOST_INTERFACES
             return 0 if self.damaged else self._read_interface(data[:size])
         if len(data) < _FILE_HEADER:
             return 0
@@ -100,11 +103,11 @@ class CaptureParser:
             self.damaged = not _FILE_HEADER < size <= records.LARGEST_RECORD
             if self.damaged or size > len(data):
                 return 0
-            self.big_endian, self.pcap, self.interfaces = big_endian, [], []
+            self._big_endian, self._pcap, self.interfaces = big_endian, (), _NO_INTERFACES
             return size
-        self.big_endian = magic[0] == 0xA1
+        self._big_endian = magic[0] == 0xA1
         link_type = self._unpack("I", data, 20) & 0xFFFF  # The upper bits describe the checksum.
-        self.pcap = [link_type, *_PCAP_KINDS[self._unpack("I", data, 0)]]
+        self._pcap = (link_type, *_PCAP_KINDS[self._unpack("I", data, 0)])
         return _FILE_HEADER
 
     def _read_interface(self, block: memoryview) -> int:
@@ -119,8 +122,9 @@ class CaptureParser:
                 offset_s = self._unpack("q", block, at + 4)
             at += 4 + size + -size % 4
         snap_length = self._unpack("I", block, 12) or records.LARGEST_RECORD
-        self.interfaces.append([self._unpack("H", block, 8), snap_length, per_second, offset_s])
+        interface = self._unpack("H", block, 8), snap_length, per_second, offset_s
+        self.interfaces = np.vstack([self.interfaces, interface])
         return len(block)
 
     def _unpack(self, code: str, data: memoryview, at: int) -> int:
-        return int(struct.unpack_from((">" if self.big_endian else "<") + code, data, at)[0])
+        return int(struct.unpack_from((">" if self._big_endian else "<") + code, data, at)[0])

@@ -16,7 +16,7 @@ from tempfile import NamedTemporaryFile, TemporaryFile
 import numpy as np
 
 from extractors.captures.inputs import CHUNK, Input
-from extractors.captures.parser import CaptureParser, is_capture
+from extractors.captures.parser import CaptureParser
 from extractors.engines import native
 from extractors.errors import ExtractionError
 from extractors.frames import Frames
@@ -66,13 +66,10 @@ def relayed(origin: str, name: str, *bpf_filter: str) -> Iterator[Frames]:
 @contextmanager
 def _as_plain_file(source: Input) -> Iterator[Path]:
     """NFStream reads neither pipes nor compressed files."""
-    if source.is_file:
-        with source.path.open("rb") as file:
-            is_plain = is_capture(file.read(4))
-        if is_plain:
-            yield source.path
-            source.bytes_read = source.size or 0
-            return
+    if source.is_plain:
+        yield source.path
+        source.bytes_read = source.size or 0
+        return
     with NamedTemporaryFile(prefix="flowcert-") as copy:
         copy.writelines(source.content())
         copy.flush()

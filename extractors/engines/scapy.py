@@ -12,6 +12,7 @@ from scapy.utils import RawPcapReader
 from extractors.captures.inputs import Input
 from extractors.captures.parser import starts_capture
 from extractors.captures.records import LARGEST_FRAME, LARGEST_RECORD
+from extractors.captures.timing import without_strays
 from extractors.frames import LAST_TIME_US, Frame, Frames
 
 _BATCH = 1 << 13
@@ -22,8 +23,7 @@ logging.getLogger("scapy.runtime").setLevel(logging.ERROR)  # What it warns of i
 def read(source: Input) -> Iterator[Frames]:
     """Yield every whole frame. If the capture is cut or damaged, say where in `source.problem`."""
     frames = _frames(source)
-    while batch := list(islice(frames, _BATCH)):
-        yield Frames.of(batch)
+    return without_strays(map(Frames.of, iter(lambda: list(islice(frames, _BATCH)), [])), source)
 
 
 class _Stream:
@@ -71,6 +71,7 @@ def _frames(source: Input) -> Iterator[Frame]:
                 if stream.ran_out:
                     raise EOFError
                 time_us = frame[0]
+                source.interfaces = max(source.interfaces, len(offsets))
                 yield frame
         except (EOFError, Scapy_Exception, struct.error):
             source.stopped_at(start, damaged=not stream.ran_out)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from extractors.compiled import Record, inner, kernel
+from extractors.compiled import Record, inner, kernel, prefetch
 from extractors.flows.flow import (
     ACCEPTED,
     ANSWERED,
@@ -33,13 +33,14 @@ from extractors.flows.rules import (
     set_expiry,
 )
 from extractors.flows.table import Key, Table, find, insert, key_of_packet, release, unlink
+from extractors.frames import MOST_DISORDER_US
 from extractors.packets.packet import ACK, FIN, RST, SYN, TCP
 from extractors.profiles.rules import CIC, SENSOR, Rules
 from extractors.words import Records
 
 CAPACITY = 200_000
 _PERIOD = OPENING_S * SECOND
-_MOST_DISORDER = 5 * SECOND  # A longer step back is a jump of the clock.
+_SOON = 8
 _AFTER_A_JUMP = 3600 * SECOND  # The tracker's own clock leaps ahead, past every window.
 _LONGEST_STEP = 86_400 * SECOND
 LATEST = 3600 * SECOND  # How long packets can have been held up.
@@ -90,7 +91,7 @@ class Tracker:
             np.empty((len(packets), 3), np.int32),
             np.empty((most, 2), np.int32),
         )
-        sources, disorder = np.array(source, np.int64, ndmin=1), LATEST if late else _MOST_DISORDER
+        sources, disorder = np.array(source, np.int64, ndmin=1), LATEST if late else MOST_DISORDER_US
         _track(self.state, packets, self._rules, sources, disorder, until_us, last, out)
         ended, opened = self.total("ended"), self.total("opened")
         return Tracked(out.ended[:ended], out.opened[:opened], out.bookings, out.departures[:ended])
@@ -231,6 +232,7 @@ def _visit(table: Table, forced: int, rules: int, index: int, out: Tracked) -> N
     totals: Record = table.totals[0]
     slot = int(table.queue[totals.queue_head % len(table.queue)])
     totals.queue_head += 1
+    prefetch(table.flows, table.queue[(totals.queue_head + _SOON) % len(table.queue)])
     totals.next_visit = table.flows[table.queue[totals.queue_head % len(table.queue)]]["visit_at"]
     flow: Record = table.flows[slot]
     if rules == SENSOR and not flow.opened:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from sensor.cli.interrupts import drained_on_interrupt
 from sensor.cli.options import FormatOption
 from sensor.cli.output import Format, print_rows, remark
 from sensor.settings import load_settings
@@ -38,6 +39,9 @@ def extract(
     keep_duplicates: Annotated[
         bool, typer.Option("--keep-duplicates", help="Count a mirror port's second copies too.")
     ] = False,
+    max_flows: Annotated[
+        int, typer.Option(metavar="N", min=1, max=20_000_000, help="How many flows may be open at once.")
+    ] = 200_000,
 ) -> None:
     """Write a table of the flows in captures, with their features."""
     # Starting is half of most runs: no idle BLAS threads, and no search for garbage among the imports.
@@ -53,9 +57,17 @@ def extract(
     settings = load_settings(community_seed=community_seed)
     suffix = format_of(output)
     extraction = Extraction(
-        captures, profile, engine, settings.community_seed, keep_duplicates=keep_duplicates
+        captures,
+        profile,
+        engine,
+        settings.community_seed,
+        max_flows=max_flows,
+        keep_duplicates=keep_duplicates,
     )
-    with progress_bar("Reading", extraction.total_bytes, in_bytes=True) as extraction.on_progress:
+    with (
+        drained_on_interrupt(extraction.inputs),
+        progress_bar("Reading", extraction.total_bytes, in_bytes=True) as extraction.on_progress,
+    ):
         write_table((laid_out(batch, extraction.profile, suffix) for batch in extraction), output)
     for note in extraction.report.notes():
         remark(note)

@@ -9,7 +9,7 @@ import lz4.frame
 import pytest
 import zstandard
 
-from extractors.captures.compression import decompressed
+from extractors.captures.compression import BrokenCompressionError, decompressed
 from extractors.errors import ExtractionError
 from extractors.extraction import Extraction
 from tests.extractors.factories import block, conversation, frames, pcap, pcapng, table
@@ -80,6 +80,19 @@ def test_decompression_is_bounded(compress):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert size == 1 << 27 and peak < size * 0.75
+
+
+def test_a_decompression_bomb_is_given_up():
+    packed = zstandard.compress(bytes(1 << 24)) * 99
+    with pytest.raises(BrokenCompressionError, match="4,096 times its size"):
+        sum(map(len, decompressed([packed])))
+
+
+def test_a_long_stretch_without_frames_ends_a_file(tmp_path):
+    (path := tmp_path / "bomb").write_bytes(gzip.compress(pcap(FRAMES)) + gzip.compress(bytes(1 << 22)) * 999)
+    extraction = Extraction(path)
+    assert table(extraction).height == 4
+    assert "has no frame in the 64 MiB before" in extraction.report.notes()[1]
 
 
 @pytest.mark.parametrize(("write", "trailer"), [(pcap, 0), (pcapng, 24)])

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from extractors.profiles import PROFILES
 from extractors.reference import reference
 from extractors.writing import SUFFIXES, write_table
 from sensor.cli import main
-from tests.extractors.factories import conversation, frames, pcap
+from tests.extractors.factories import conversation, frames, pcap, udp
 
 CAPTURE = pcap(frames([*conversation(), *conversation(1, ports=(40_001, 22))]))
 READERS = {".csv": pl.read_csv, ".parquet": pl.read_parquet, ".jsonl": pl.read_ndjson}
@@ -47,6 +48,29 @@ def test_extract_works_in_a_pipe(flowcert, monkeypatch):
     piped = flowcert("extract - -o -")
     assert piped == flowcert("extract a.pcap -o -")
     assert pl.read_csv(piped[1].encode())["first_seen"][0] == "2023-11-14T22:13:20.000000Z"
+
+
+@pytest.mark.parametrize("presses", [1, 2])
+def test_ctrl_c_keeps_what_came_down_a_pipe_unless_it_is_repeated(flowcert, monkeypatch, presses):
+    class Interrupted(io.BytesIO):
+        def read(self, size=-1):
+            for _ in range(presses * (not self.tell())):
+                signal.raise_signal(signal.SIGINT)
+            return super().read(size)
+
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(Interrupted(CAPTURE)))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        code, _, notes = flowcert("extract - -o flows.parquet")
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert "Press Ctrl-C again" in notes
+    assert (code, Path("flows.parquet").exists()) == ((0, True) if presses == 1 else (130, False))
+
+
+def test_the_flow_table_has_the_size_asked_for(flowcert):
+    Path("a.pcap").write_bytes(pcap(frames([(0, udp()), (1, udp(ports=(1, 2)))])))
+    assert "The flow table was full" in flowcert("extract a.pcap -o x.csv --max-flows 1")[2]
 
 
 def test_the_community_seed_is_a_flag_and_a_setting(flowcert, monkeypatch):

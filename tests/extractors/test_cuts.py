@@ -1,7 +1,6 @@
 """The same packets give the same table, however they are cut."""
 
 import random
-from dataclasses import asdict
 from itertools import pairwise
 
 import numpy as np
@@ -83,11 +82,10 @@ def test_any_cut_into_files(tmp_path_factory, seed, places, writers):
 @pytest.mark.parametrize("write", [pcap, pcapng])
 @quick
 @given(seed=seeds, step=st.integers(1, 300))
-def test_a_growing_file_can_be_parsed_at_any_length_and_resumed(write, seed, step):
+def test_a_growing_file_can_be_parsed_at_any_length(write, seed, step):
     packets = traffic(seed)[:12]
     content, parser, found = write(packets[:5]) + write(packets[5:]), CaptureParser(), []
     for length in range(0, len(content) + step, step):
-        parser = CaptureParser(**asdict(parser))
         data, records = parser.parse(np.frombuffer(bytearray(content[parser.offset : length]), np.uint8))
         found += [(t, link, wire, data[at : at + n].tobytes()) for t, at, n, wire, link in records.tolist()]
     assert found == packets and parser.offset == len(content)
