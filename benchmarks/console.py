@@ -5,7 +5,6 @@ rows, a day later each time. Pages are fetched over HTTP from a real server, wit
 """
 
 import random
-import statistics
 import tempfile
 import threading
 import time
@@ -98,7 +97,7 @@ def logged_in(store: Store) -> Iterator[httpx.Client]:
 
 
 def compare(small: Store, large: Store) -> Iterator[list[object]]:
-    """Median milliseconds. The stores take turns, so that a busy machine slows both alike."""
+    """The fewest milliseconds. The stores take turns, so that a busy machine slows both alike."""
     with logged_in(small) as one, logged_in(large) as other:
         clients = (one, other)
         oldest = [each.get("/api/alerts?incident=1&limit=1").json()["rows"][0] for each in clients]
@@ -109,9 +108,9 @@ def compare(small: Store, large: Store) -> Iterator[list[object]]:
                     started = time.perf_counter()
                     clients[size].get(path.format(**oldest[size])).raise_for_status()
                     taken[size].append(1000 * (time.perf_counter() - started))
-            few, many = map(statistics.median, taken)
+            few, many = map(min, taken)
             yield [name, round(few, 1), round(many, 1), round(many / few, 2)]
-    few, many = (statistics.median(mute_and_undo(store) for _ in range(5)) for store in (small, large))
+    few, many = (min(mute_and_undo(store) for _ in range(5)) for store in (small, large))
     yield ["adding a rule that mutes nothing yet", round(few, 1), round(many, 1), round(many / few, 2)]
 
 

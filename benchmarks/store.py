@@ -4,7 +4,6 @@
 """
 
 import random
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -119,7 +118,7 @@ def jobs(store: Store, chosen: ChosenModel) -> dict[str, Callable[[], object]]:
 
 
 def compare(small: Store, large: Store, chosen: ChosenModel) -> list[list[object]]:
-    """Median milliseconds. The stores take turns, so that a busy machine slows both alike."""
+    """The fewest milliseconds. The stores take turns, so that a busy machine slows both alike."""
     pairs = [jobs(store, chosen) for store in (small, large)]
     rows: list[list[object]] = []
     for name in pairs[0]:
@@ -128,7 +127,7 @@ def compare(small: Store, large: Store, chosen: ChosenModel) -> list[list[object
             started = time.perf_counter()
             pairs[size][name]()
             taken[size].append(1000 * (time.perf_counter() - started))
-        few, many = map(statistics.median, taken)
+        few, many = map(min, taken)
         rows.append([f"{name} (ms)", few, many, many / few])
     with small.read() as one, large.read() as other:
         states = [details.overview(one), details.overview(other)]

@@ -113,7 +113,7 @@ def _choices(view: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
     if wanted.triage:
         conditions.append(view.c.triage.in_(wanted.triage))
     if wanted.muted is not None:  # Coalesced, or SQLite would fetch all that is muted, and sort it.
-        conditions.append(func.coalesce(view.c.muted, false()) == wanted.muted)
+        conditions.append(func.coalesce(view.c.muted, false()) if wanted.muted else ~view.c.muted)
     return conditions
 
 
