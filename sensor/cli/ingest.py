@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from sensor.cli.interrupts import drained_on_interrupt
 from sensor.cli.options import DbOption, DeviceOption, ModelOption, RayOption, open_store
 from sensor.cli.output import say
 from sensor.cli.progress import progress_bar
@@ -116,7 +117,10 @@ def _ingest(
     with open_store(settings, create=True) as store:
         with progress_bar("Checking the inputs"):
             result = ingest.pass_over_known(store, chosen, extraction)
-        with progress_bar("Reading and classifying", extraction.total_bytes, in_bytes=True) as on_progress:
+        with (
+            drained_on_interrupt(extraction.inputs),
+            progress_bar("Reading and classifying", extraction.total_bytes, in_bytes=True) as on_progress,
+        ):
             extraction.on_progress = on_progress
             ingest.ingest(store, chosen, extraction, result)
         summary = Summary(store, result, chosen.spec.id)

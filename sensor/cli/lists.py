@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 PAGE = 50
+_LONGEST_TABLE = 10_000  # Its rows are held in memory, to find the widths. More rows start another.
 Query = Callable[["Connection", "Filter", int | None], Iterator[dict[str, Any]]]
 
 
@@ -201,10 +202,12 @@ def _list(
         if form is not Format.TABLE:
             print_rows(query(db, wanted, limit), names, form)
             return
-        rows = list(query(db, wanted, limit and limit + 1))
-        if not rows:
+        rows, shown = query(db, wanted, limit and limit + 1), 0
+        wanted_rows = islice(rows, limit)
+        while some := list(islice(wanted_rows, _LONGEST_TABLE)):
+            listings.print_listing(some, columns)
+            shown += len(some)
+        if not shown:
             remark(f"No {what}.{_why_none(db, wanted, query)}")
-            return
-    listings.print_listing(rows[:limit], columns)
-    if limit and len(rows) > limit:
-        remark(f"These are the first {limit:,}. --limit 0 lists them all.", "dim")
+        elif any(rows):
+            remark(f"These are the first {limit:,}. --limit 0 lists them all.", "dim")

@@ -88,7 +88,7 @@ def test_a_slip_is_one_line(ask, line, cause):
     ask(line).assert_one_line(cause)
 
 
-def test_a_table_is_one_page_and_says_so(ask):
+def test_a_table_is_one_page_and_says_so(ask, monkeypatch):
     page = ask("alerts")
     assert (len(page.out.splitlines()), "--limit 0" in page.err) == (51, True)
     assert len(ask("alerts --limit 0").out.splitlines()) == 75
@@ -96,6 +96,8 @@ def test_a_table_is_one_page_and_says_so(ask):
     _, logins, scan = (" ".join(line.split()) for line in ask("incidents").out.splitlines())
     assert logins.startswith("2 critical CredentialAccess certified 10.0.0.9 10.0.0.1 22/tcp 12 12 internal")
     assert scan.startswith("1 low Probe certified 198.51.100.7 10.0.0.1 60 tcp ports 60 60 inbound")
+    monkeypatch.setattr("sensor.cli.lists._LONGEST_TABLE", 30)
+    assert len(ask("alerts --limit 0").out.splitlines()) == 74 + 3
 
 
 def test_an_incident_is_shown_with_its_comments_and_an_empty_list_says_why(flowcert):

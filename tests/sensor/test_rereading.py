@@ -109,6 +109,7 @@ def test_a_grown_capture_takes_the_place_of_what_it_was_and_keeps_its_triage(flo
         ["01", "12", "012"],
         ["0", "1", "2", "m"],
         ["012", "z", "c"],
+        ["c", "c012mz"],
     ],
     ids=" ".join,
 )
