@@ -17,12 +17,9 @@ from threading import Event, Thread
 
 from sensor.daemon import schedule
 from sensor.daemon.logs import start_logging
-from sensor.daemon.rounds import Rounds
 from sensor.errors import SensorError
 from sensor.failures import EXPECTED, one_line
-from sensor.models import ChosenModel, adopt
 from sensor.settings import Settings
-from storage.store import Store
 
 _RESTART_S = 10
 _AGAIN = "; it is being started again"
@@ -95,15 +92,14 @@ def main() -> None:
     Thread(target=_obey, args=[orders, due, finishing], daemon=True).start()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     start_logging(settings)
-
-    with Store.open(settings.db, busy_timeout=settings.busy_timeout) as store:
-        _certify(store, ChosenModel.of(settings), due, finishing)
+    _certify(settings, due, finishing)
 
 
-def _certify(store: Store, chosen: ChosenModel, due: Event, finishing: Event) -> None:
-    adopt(store, chosen)
-    rounds, _ = Rounds(store, chosen), chosen.certifier
-    print(flush=True)
+def _certify(settings: Settings, due: Event, finishing: Event) -> None:
+    # These take seconds, in which the daemon's end must already be noticed.
+    from sensor.daemon.rounds import Rounds
+    from sensor.models import ChosenModel, adopt
+    from storage.store import Store
 
     def run() -> bool:
         is_last = finishing.is_set()
@@ -114,7 +110,12 @@ def _certify(store: Store, chosen: ChosenModel, due: Event, finishing: Event) ->
             print(one_line(error), flush=True)
         return not is_last
 
-    schedule.run_on(schedule.trigger(chosen.settings), run, due)
+    chosen = ChosenModel.of(settings)
+    with Store.open(settings.db, busy_timeout=settings.busy_timeout) as store:
+        adopt(store, chosen)
+        rounds, _ = Rounds(store, chosen), chosen.certifier
+        print(flush=True)
+        schedule.run_on(schedule.trigger(settings), run, due)
 
 
 def _obey(orders: FileIO, due: Event, finishing: Event) -> None:

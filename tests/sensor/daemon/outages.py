@@ -27,7 +27,8 @@ def ride_out(daemon, ring, parts, begin, cause, seconds, end):
     end()
     daemon.wait_for("store works again")
     wait_for_packets(daemon, parts)
-    assert (daemon.folder / "log").read_text().count('"part": "store"') <= 4
+    # Not one for each try. A server may be ending, away, starting and recovering.
+    assert (daemon.folder / "log").read_text().count('"message": "store: ') in range(1, 5)
     assert "traceback" not in (daemon.folder / "log").read_text().lower()
 
 
