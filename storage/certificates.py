@@ -1,4 +1,4 @@
-"""Certificates: at most one for each flow and model, and never replaced."""
+"""Certificates: at most one for each flow and model, and never replaced while its features stand."""
 
 from collections import Counter
 from collections.abc import Sequence

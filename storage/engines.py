@@ -87,7 +87,7 @@ def _connect_sqlite(path: Path, busy_timeout: float) -> sqlite3.Connection:
         check_same_thread=False,
     )
     connection.executescript(
-        "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
+        "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
         "PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 67108864"
     )
     return connection

@@ -1,6 +1,8 @@
 """What the pages' forms post. Each change ends in a redirect, and in a notice that can undo it."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
@@ -18,6 +20,7 @@ from storage.queries import Row
 from storage.store import Store
 
 Text = Annotated[str, Form()]
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 public = APIRouter()
 router = APIRouter()
@@ -56,13 +59,19 @@ def act(
     ids: Annotated[list[str] | None, Form()] = None,
     everything: Annotated[bool, Form()] = False,
     newest: Annotated[int | None, Form(ge=0, le=filters.LARGEST)] = None,
+    latest: Text = "",
     comment: Text = "",
 ) -> Response:
-    """`everything` is all that the list at the address `back` holds, on any page."""
+    """`everything` is all that the list at the address `back` held, on any page, when it was drawn.
+
+    That was up to the incident `newest`, or to the flows that began at `latest`.
+    """
 
     def change(db: Connection) -> Row:
         if everything:
             wanted = filters.read_filter(db, what, given_filters(what, QueryParams(back.partition("?")[2])))
+            if (seen := filters.moment(latest)) and seen < (wanted.until or _NEVER):
+                wanted = replace(wanted, until=seen + timedelta.resolution)
         else:
             wanted = triage.named(db, what, ids or [])
         return triage.act(db, session.analyst, verb, what, wanted, comment, newest if everything else None)

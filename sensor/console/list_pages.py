@@ -16,7 +16,7 @@ from sensor.console.overview import USUAL_SIZE, overview
 from sensor.console.pictures import at_least
 from sensor.console.rendering import here, redirect, render
 from sensor.errors import SensorError
-from storage import actions, counters, models, mute_rules
+from storage import actions, counters, details, models, mute_rules
 from storage.filter import SEVERITIES
 from storage.queries import Row
 from storage.schema import NORMAL
@@ -104,6 +104,7 @@ def _list(request: Request, store: Store, what: What, page: int) -> Response:
         choices = {"class": classes, "status": filters.STATUSES[what], "severity": SEVERITIES}
         choices["suricata"] = filters.SURICATA
         shown |= {"margin": margins(db), "choices": choices, "newest": totals["incident"]}
+        shown["latest"] = details.period(db)[1] if what == "alerts" else None
     shown["flows"] = {status: totals[status] for status in counters.STATUSES}
     template = "inbox.html" if what == "incidents" else "flows.html"
     return render(

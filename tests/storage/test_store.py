@@ -117,6 +117,7 @@ def test_a_full_sqlite_store_says_so(sqlite_db):
 def test_a_sqlite_store_is_in_wal_mode_and_private(sqlite_db):
     with Store.open(sqlite_db, create=True) as store:
         assert sql(store, "PRAGMA journal_mode") == [("wal",)]
+        assert sql(store, "PRAGMA synchronous") == [(2,)]  # Triage that was confirmed outlasts a power cut.
         assert not any(path.stat().st_mode & 0o007 for path in Path(sqlite_db).parent.iterdir())
 
 

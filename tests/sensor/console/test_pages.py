@@ -67,7 +67,12 @@ def test_forms_act_on_the_selection_or_on_all_that_the_list_holds(console):
     page = client.submit("/triage", **triage, everything=True, newest=4, back="/?class=Probe")
     assert "Acknowledged incident 3." in page.text and rows(page) == ["1", "5"]
 
-    page = client.submit("/triage", verb="false", what="alerts", everything=True, back="/alerts?class=DoS")
+    drawn = {
+        "back": "/alerts?class=DoS",
+        "latest": re.search(r'"latest" value="(.*?)"', client.get("/alerts").text)[1],
+    }
+    add(console.store, flows(3, "dos", at=50_000))
+    page = client.submit("/triage", verb="false", what="alerts", everything=True, **drawn)
     assert "Marked false 60 alerts." in page.text
     assert len(rows(client.get("/alerts?triage=false&page=2"))) == 10
     assert (
