@@ -1,7 +1,9 @@
 """Puts the flows of some captures into the store. Run again after any interruption, it adds the rest."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,8 @@ from storage import captures
 from storage.store import Store
 
 Reader = Extraction | TableInput
+
+_NEAR = timedelta(hours=1)  # Well within the reach, so that a file which was led up to counts as joined.
 
 
 @dataclass
@@ -105,18 +109,16 @@ def ingest(store: Store, chosen: ChosenModel, extraction: Reader, result: Ingest
 
 
 def _worth_reading_again(stored: Sequence[tuple[Input, Any]]) -> set[int]:
-    """The stored captures that now come with neighbours which they have not been read with."""
-    known = {row.capture_id: row for _, row in stored if row}
-    starts = [start_of(each.path) if each.is_file else 0 for each, row in stored if not row]
-    streams = _streams(known)
-    wanted = {
-        stream
-        for capture_id, stream in streams.items()
-        if stream.since < known[capture_id].stream_since
-        or stream.until > known[capture_id].stream_until
-        or (starts and (stream.until + readings.REACH).timestamp() * 1e6 >= min(starts))
-    }
-    return {capture_id for capture_id, stream in streams.items() if stream in wanted}
+    """The stored captures that lead up to a new one, or to one that has not been read with its neighbours."""
+    known = {row.capture_id: row for _, row in stored if row and row.first_seen}
+    starts = [start_of(each.path) / 1e6 if each.is_file else 0 for each, row in stored if not row]
+    for capture_id, stream in _streams(known).items():
+        row = known[capture_id]
+        since, until = max(stream.since, row.first_seen - _NEAR), min(stream.until, row.last_seen + _NEAR)
+        if since < row.stream_since or until > row.stream_until:
+            starts.append(row.first_seen.timestamp())
+    first = min(starts, default=math.inf) - readings.REACH.total_seconds()
+    return {capture_id for capture_id, row in known.items() if row.last_seen.timestamp() >= first}
 
 
 def _streams(files: Mapping[int, Any]) -> dict[int, Period]:

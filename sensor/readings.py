@@ -13,7 +13,7 @@ import polars as pl
 from extractors.flows.flow import OPENING_S
 from extractors.profiles.context import LOOK_AHEAD_S
 
-# No flow and no feature depends on a packet that is older than this.
+# How long a connection's direction is remembered. No feature looks further back.
 REACH = timedelta(hours=3)
 _SIZES = ("up_packets", "down_packets", "up_bytes", "down_bytes")
 

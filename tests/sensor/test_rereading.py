@@ -148,6 +148,22 @@ def test_files_that_were_read_together_are_not_read_again(flowcert):
     assert "Passed over 0.pcap and 2 more" in flowcert("ingest", *files, later).out
 
 
+def test_a_folder_that_keeps_growing_is_read_only_from_a_few_hours_before_its_news(flowcert):
+    Path("folder").mkdir()
+
+    def hour(n):
+        times = [3600 * n + 30 + 60 * minute for minute in range(60)]
+        packets = [each for port, time in enumerate(times) for each in talk(2, 9000 + port, [time, time + 1])]
+        write(f"folder/{n}.pcap", until=10**6, packets=packets)
+
+    for n in range(8):
+        hour(n)
+        said = flowcert("ingest", "folder").out
+    assert "Passed over folder/0.pcap and 3 more" in said
+    assert "Read " not in flowcert("ingest", "folder").out
+    assert read(FLOWS) == ingest(flowcert, ["folder"], db="fresh.db")
+
+
 def test_other_packets_of_the_same_time_replace_nothing(flowcert):
     one_way, other_way = ALL_DAY[::2], ALL_DAY[1::2]
     taps = [[write(f"{n}.pcap", packets=each)] for n, each in enumerate((one_way, other_way, DAY))]
