@@ -30,11 +30,15 @@ def laid_out(batch: pl.DataFrame, profile: Profile, suffix: str) -> pl.DataFrame
 def _flow_id(batch: pl.DataFrame) -> pl.Expr:
     """The tool puts the lower address first, and compares their bytes as signed numbers."""
     addresses = pl.concat([batch["src_ip"], batch["dst_ip"]]).unique().to_list()
-    packed = (inet_pton(AF_INET6 if ":" in text else AF_INET, text) for text in addresses)
-    in_order = [
-        text for _, text in sorted(zip((each.translate(_SIGNED) for each in packed), addresses, strict=True))
-    ]
-    source, target = (pl.col(end).cast(pl.Enum(in_order)).to_physical() for end in ("src_ip", "dst_ip"))
-    forward = pl.concat_str("src_ip", "dst_ip", "src_port", "dst_port", "protocol", separator="-")
-    backward = pl.concat_str("dst_ip", "src_ip", "dst_port", "src_port", "protocol", separator="-")
-    return pl.when(source <= target).then(forward).otherwise(backward)
+    in_order = pl.Enum(sorted(addresses, key=_signed_bytes))
+    is_forward = pl.lit(batch["src_ip"].cast(in_order) <= batch["dst_ip"].cast(in_order))
+    ends = (
+        pl.when(is_forward).then(f"{one}_{part}").otherwise(f"{other}_{part}")
+        for part in ("ip", "port")
+        for one, other in (("src", "dst"), ("dst", "src"))
+    )
+    return pl.concat_str(*ends, "protocol", separator="-")
+
+
+def _signed_bytes(address: str) -> bytes:
+    return inet_pton(AF_INET6 if ":" in address else AF_INET, address).translate(_SIGNED)

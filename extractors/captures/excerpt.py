@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import polars as pl
 
+from extractors.captures import pcap
 from extractors.captures.inputs import Input
 from extractors.captures.records import INTERFACE_BLOCK, LARGEST_FRAME, SECTION_BLOCK
 from extractors.engines.native import read
@@ -18,11 +19,11 @@ _SNAP_LENGTH = 262_144
 
 class _Pcap:
     def __init__(self, link_type: int) -> None:
-        self.header = struct.pack("<IHHqII", 0xA1B2C3D4, 2, 4, 0, _SNAP_LENGTH, link_type)
+        self.header = pcap.file_header(link_type, _SNAP_LENGTH)
         self.size = 16 + pl.col("captured")
 
     def record(self, time_us: int, wire_length: int, _link_type: int, content: bytes) -> bytes:
-        return struct.pack("<IIII", *divmod(time_us, 10**6), len(content), wire_length) + content
+        return pcap.record(time_us, wire_length, content)
 
 
 class _Pcapng:

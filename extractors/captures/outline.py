@@ -7,14 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from extractors.captures import pcap
 from extractors.captures.inputs import Input
 from extractors.engines.native import read
 from extractors.errors import ExtractionError
 from extractors.frames import RAW_IP
 from extractors.packets.heads import PLACES, WIDTH, copy_headers
 from extractors.packets.packet import PACKET
-
-_PCAP_HEADER = np.array([0xA1B2C3D4, 0x00040002, 0, 0, WIDTH, RAW_IP], "<u4")
 
 
 class Outline(NamedTuple):
@@ -35,7 +34,7 @@ class Outline(NamedTuple):
         records = np.column_stack([*np.divmod(times, 10**6), captured, lengths]).astype("<u4").view(np.uint8)
         is_kept = np.arange(records.shape[1] + WIDTH) < records.shape[1] + captured[:, None]
         path.write_bytes(
-            _PCAP_HEADER.tobytes() + np.hstack([records, self.headers[order]])[is_kept].tobytes()
+            pcap.file_header(RAW_IP, WIDTH) + np.hstack([records, self.headers[order]])[is_kept].tobytes()
         )
 
 

@@ -42,10 +42,11 @@ class Pool:
                 due.append(Run(data, records[:count], keys[:count], origin))
             if count < len(keys):
                 self.add(Run(data, records[count:], keys[count:], origin))
-        return _interleaved(sorted(due, key=lambda run: run.origin))
+        return interleaved(sorted(due, key=lambda run: run.origin))
 
 
-def _interleaved(runs: list[Run]) -> tuple[Frames, Ints]:
+def interleaved(runs: list[Run]) -> tuple[Frames, Ints]:
+    """One batch in the order of the keys, and each frame's origin. No run may be empty."""
     origins = np.repeat([run.origin for run in runs], [len(run.keys) for run in runs])
     if len(runs) < 2:
         return Frames(runs[0].data, runs[0].records) if runs else Frames.of([]), origins

@@ -9,13 +9,16 @@ length on the wire is 0 holds no packet, but what nDPI made of a flow, as JSON.
 import json
 import os
 import signal
-import struct
 import sys
+from types import ModuleType
 from typing import Any, BinaryIO
 
-from nfstream import NFPlugin, NFStreamer
-
+from extractors.captures import pcap
 from extractors.frames import RAW_IP
+
+# NFStream imports pandas for `to_pandas` alone, which takes longer than reading most captures.
+sys.modules.setdefault("pandas", ModuleType("pandas"))
+from nfstream import NFPlugin, NFStreamer  # noqa: E402
 
 _IDLE_S = 4  # nDPI may name a flow only as it expires. That must be before ours is handed out.
 
@@ -41,9 +44,7 @@ class Relay(NFPlugin):  # type: ignore[misc]
             self._write(flow.bidirectional_first_seen_ms, json.dumps(label).encode(), 0)
 
     def _write(self, time_ms: int, data: bytes, wire_length: int) -> None:
-        self.out.write(
-            struct.pack("<4I", time_ms // 1000, time_ms % 1000 * 1000, len(data), wire_length) + data
-        )
+        self.out.write(pcap.record(time_ms * 1000, wire_length, data))
 
 
 def _leave_if_the_meter_failed(*_: object) -> None:
@@ -59,7 +60,7 @@ def _leave_if_the_meter_failed(*_: object) -> None:
 def main(source: str, bpf_filter: str | None = None) -> None:
     out = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # NFStream prints its warnings.
-    out.write(struct.pack("<IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, 1 << 18, RAW_IP))
+    out.write(pcap.file_header(RAW_IP, 1 << 18))
     sys.stdout = sys.stderr
     streamer = NFStreamer(
         source,

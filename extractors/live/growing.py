@@ -83,19 +83,3 @@ class GrowingCapture:
 def ordered_times(frames: Frames) -> NDArray[np.int64]:
     """The frames' times, held still where they step back, so that a merge keeps each file's own order."""
     return np.maximum.accumulate(frames.records["time_us"])
-
-
-def merged(parts: list[Frames]) -> tuple[Frames, NDArray[np.int64]]:
-    """One batch in time order, and the part that each of its frames came from. No part may be empty."""
-    origins = np.repeat(np.arange(len(parts)), [len(part.records) for part in parts])
-    if len(parts) == 1:
-        return parts[0], origins
-    stretches, records, size = [], [], 0
-    for data, own in parts:
-        start, end = own["start"][0], own["start"][-1] + own["captured"][-1]
-        stretches.append(data[start:end])
-        records.append(own.copy())
-        records[-1]["start"] += size - start
-        size += end - start
-    order = np.concatenate(list(map(ordered_times, parts))).argsort(kind="stable")
-    return Frames(np.concatenate(stretches), np.take(np.concatenate(records), order)), origins[order]

@@ -14,6 +14,7 @@ from scapy.arch.linux import L2ListenSocket
 from scapy.config import conf
 from scapy.error import Scapy_Exception
 
+from extractors.captures import pcap
 from extractors.frames import RAW_IP
 from extractors.live.interface import BUFFER_BYTES, SNAP_LENGTH
 
@@ -27,7 +28,7 @@ def main(interface: str, bpf_filter: str | None = None) -> None:
     listener.ins.setblocking(False)
     link_type = conf.l2types.layer2num.get(listener.LL, RAW_IP) if listener.lvl == 2 else RAW_IP
     out = sys.stdout.buffer
-    out.write(struct.pack("<IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, SNAP_LENGTH, link_type))
+    out.write(pcap.file_header(link_type, SNAP_LENGTH))
     dropped = 0
     while True:
         dropped += _new_drops(listener.ins)
@@ -41,8 +42,7 @@ def main(interface: str, bpf_filter: str | None = None) -> None:
                 select.select([listener.ins], [], [], _FLUSH_S)
                 continue
             if data and seconds:
-                kept, stamp = data[:SNAP_LENGTH], divmod(round(seconds * 1e6), 1_000_000)
-                out.write(struct.pack("<4I", *stamp, len(kept), len(data)) + kept)
+                out.write(pcap.record(round(seconds * 1e6), len(data), data[:SNAP_LENGTH]))
 
 
 def _new_drops(listener: socket.socket) -> int:

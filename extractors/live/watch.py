@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from extractors.captures.pool import Run, interleaved
 from extractors.flows.tracker import LATEST
 from extractors.frames import Frames
 from extractors.live.folder import Folder
 from extractors.live.followed import Followed, Place
-from extractors.live.growing import merged, ordered_times
+from extractors.live.growing import ordered_times
 from extractors.meter import FlowMeter
 
 
@@ -155,7 +156,9 @@ class Watch:
         if step.until_us:
             self._meter.advance(step.until_us)
         if parts:
-            frames, origins = merged([part for _, part in parts])
+            frames, origins = interleaved(
+                [Run(*part, ordered_times(part), place) for place, (_, part) in enumerate(parts)]
+            )
             self._meter.feed(frames, np.array([numbers[each.key] for each, _ in parts])[origins], step.late)
             if not step.late:
                 leader = parts[origins[-1]][0]

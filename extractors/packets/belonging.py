@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 
 from extractors.compiled import Record, inner, kernel
 from extractors.frames import Frames
-from extractors.packets.headers import clear_transport, is_fragment, read_ip, read_transport
+from extractors.packets.headers import clear_transport, datagram_key, is_fragment, read_ip, read_transport
 from extractors.packets.links import innermost, ip_in_frame
 from extractors.packets.packet import PACKET
-from extractors.words import Bytes, Records, mix
+from extractors.words import Bytes, Records
 
 KEY = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port", "protocol", "one_way")
 _UNREAD, _WHOLE = -1, 0
@@ -58,8 +58,7 @@ def _identify(data: Bytes, frames: Records, packets: Records, datagrams: NDArray
 @inner
 def _read_fragment(data: Bytes, at: int, end: int, packet: Record) -> int:
     """Read the headers in a datagram's first piece, and return a positive number for the datagram."""
-    datagram = mix(mix(mix(mix(1, packet.src_low), packet.dst_low), packet.src_high), packet.dst_high)
-    datagram = mix(datagram, packet.ip_id << 8 | packet.protocol)
+    datagram = datagram_key(packet)
     clear_transport(packet)
     if not packet.fragment_offset:
         packet.more_fragments = False

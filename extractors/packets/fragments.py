@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from extractors.compiled import Record, inner
+from extractors.packets.headers import datagram_key
 from extractors.packets.packet import PACKET
-from extractors.words import Bytes, Records, mix
+from extractors.words import Bytes, Records
 
 DATAGRAMS = 1 << 12
 PATIENCE_US = 2_000_000
@@ -36,8 +37,7 @@ class Datagrams(NamedTuple):
 @inner
 def add_fragment(data: Bytes, at: int, end: int, piece: Record, datagrams: Datagrams, totals: Record) -> int:
     """Add the fragment whose share is `data[at:end]`. Return its datagram's place if that is now whole."""
-    key = mix(mix(mix(mix(1, piece.src_low), piece.dst_low), piece.src_high), piece.dst_high)
-    key = mix(key, piece.ip_id << 8 | piece.protocol)
+    key = datagram_key(piece)
     bucket = key & (len(datagrams.places) - 1)
     place = int(datagrams.places[bucket])
     progress: Record = datagrams.progress[place]

@@ -7,7 +7,7 @@ import numpy as np
 
 from extractors.compiled import Record, inner
 from extractors.packets.packet import CUT, ICMP, ICMP6, MALFORMED, SCTP, TCP, UDP
-from extractors.words import Bytes, be16, be32, be64, u8
+from extractors.words import Bytes, be16, be32, be64, mix, u8
 
 _FRAGMENT, _AUTHENTICATION = 44, 51
 _IPV6_EXTENSIONS = (0, 43, _FRAGMENT, 60)
@@ -62,6 +62,13 @@ def read_ip(data: Bytes, at: int, end: int, wire_end: int, packet: Record) -> in
 @inner
 def is_fragment(packet: Record) -> bool:
     return bool(packet.more_fragments or packet.fragment_offset > 0)
+
+
+@inner
+def datagram_key(packet: Record) -> int:
+    """A hash of what all fragments of one datagram have in common."""
+    ends = mix(mix(mix(mix(1, packet.src_low), packet.dst_low), packet.src_high), packet.dst_high)
+    return mix(ends, packet.ip_id << 8 | packet.protocol)
 
 
 @inner

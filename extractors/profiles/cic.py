@@ -10,6 +10,7 @@ from extractors.profiles.feature import Feature, Profile, Tag
 from extractors.profiles.measures import (
     BURSTS,
     CHOSEN,
+    FLAGS,
     GAPS,
     HEADERS,
     LULLS,
@@ -29,7 +30,6 @@ from extractors.profiles.measures import (
 )
 from extractors.profiles.rules import Rules
 
-_FLAGS = ("FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR")
 _WINDOW = (-1.0, 65535.0)
 _TCP = 6
 _SIZES = replace(PAYLOADS[BOTH], words="all payload sizes, with the first counted twice")
@@ -45,7 +45,7 @@ def _flow_rate(name: str, unit: str, words: str, amount: Formula) -> Feature:
 
 
 def _first_flag(name: str, flag: str) -> Feature:
-    compute: Formula = lambda flows: flows.tally("first_flags") >> _FLAGS.index(flag) & 1  # noqa: E731
+    compute: Formula = lambda flows: flows.tally("first_flags") >> FLAGS.index(flag) & 1  # noqa: E731
     return measure(name, "", f"1 if the first packet has {flag}", CHOSEN, compute, whole=True, bounds=(0, 1))
 
 

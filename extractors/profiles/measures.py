@@ -34,6 +34,7 @@ MIXED = (Tag.IC, "Mixes the attacker's packets with the responder's")
 PACED = (Tag.IC, "Follows from the pace of both ends over the whole flow")
 REMOTE = (Tag.UC, "The responder decides")
 PORT = (0.0, 65535.0)
+FLAGS = ("FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR")  # From the lowest bit up.
 WAYS = ("forward", "backward")
 
 

@@ -11,6 +11,7 @@ from extractors.profiles.feature import Feature, Profile
 from extractors.profiles.measures import (
     BURSTS,
     CHOSEN,
+    FLAGS,
     GAPS,
     HEADERS,
     LULLS,
@@ -35,7 +36,6 @@ from extractors.profiles.measures import (
 )
 from extractors.profiles.rules import Rules
 
-_FLAGS = ("FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR")
 _FIVE = "min max tot avg std"
 _SIDES = ("fwd", "bwd", "flow")
 _PROTOCOLS = ("tcp", "udp", "icmp")
@@ -70,14 +70,14 @@ def _both_ways(name: str, unit: str, formula: str, control: Control, compute: Fo
 
 def _flag(column: str, control: Control, holds: str = "") -> Feature:
     flag = holds or column
-    compute: Formula = lambda f: f.tally("flag_counts")[:, :, _FLAGS.index(flag)].sum(axis=1)  # noqa: E731
+    compute: Formula = lambda f: f.tally("flag_counts")[:, :, FLAGS.index(flag)].sum(axis=1)  # noqa: E731
     return measure(
         f"flow_{column}_flag_count", "packets", f"packets with {flag}", control, compute, whole=True
     )
 
 
 def _flag_by_side(flag: str) -> Iterator[Feature]:
-    compute: Formula = lambda flows: flows.tally("flag_counts")[:, :, _FLAGS.index(flag)]  # noqa: E731
+    compute: Formula = lambda flows: flows.tally("flag_counts")[:, :, FLAGS.index(flag)]  # noqa: E731
     return _both_ways(f"{flag}_flag_count", "packets", f"{{}} packets with {flag}", CHOSEN, compute)
 
 
