@@ -28,8 +28,7 @@ bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.certification $(BENCH_DATA)
 	$(BIN)/python -m benchmarks.commands $(BENCH_DATA)
-	$(BIN)/python -m benchmarks.extraction speed
-	$(BIN)/python -m benchmarks.extraction memory
+	$(BIN)/python -m benchmarks.extraction
 	$(BIN)/python -m benchmarks.ingest
 	$(BIN)/python -m benchmarks.store
 
