@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import polars as pl
+from sqlalchemy import Connection
 
 from sensor.filing import file_alerts
 from sensor.settings import Settings
-from storage import certificates, flows, queue
+from storage import certificates, counters, flows, queue
 from storage.store import Store
 
 if TYPE_CHECKING:
@@ -24,11 +25,17 @@ class Work(NamedTuple):
 
     flows: pl.DataFrame
     foreign: list[str]
+    renewals: int  # How often stored features had been replaced when these were read.
+
+    @classmethod
+    def read(cls, db: Connection, model_id: str, flow_ids: list[str]) -> Self:
+        foreign = certificates.classified_by_others(db, model_id, flow_ids)
+        return cls(flows.features(db, flow_ids), foreign, counters.read(db)["renewals"])
 
 
 def judge(certifier: "FlowCertifier", work: Work) -> pl.DataFrame:
     """The certificates of some work. It touches no store, so it can run anywhere."""
-    results = certifier.certify(work.flows).with_columns(work.flows["flow_id"])
+    results = certifier.certify(work.flows).with_columns(work.flows["flow_id"], renewals=work.renewals)
     foreign = work.flows.filter(pl.col("flow_id").is_in(work.foreign))
     if foreign.is_empty():
         return results.with_columns(predicted=pl.lit(None, pl.String))
@@ -54,13 +61,14 @@ class Backlog:
         if not flow_ids:
             return None
         with self._store.read() as db:
-            return Work(
-                flows.features(db, flow_ids), certificates.classified_by_others(db, self._model_id, flow_ids)
-            )
+            return Work.read(db, self._model_id, flow_ids)
 
     def record(self, results: pl.DataFrame) -> int:
         """Store certificates with the alerts that follow from them. Returns how many were still wanted."""
         with self._store.write() as db:
+            if (results["renewals"] != counters.read(db)["renewals"]).any():
+                queue.release(db, results["flow_id"].to_list())  # They may be about features that are gone.
+                return 0
             flow_ids = certificates.add(db, self._model_id, results)
             file_alerts(db, flow_ids.to_list())
         return len(flow_ids)

@@ -1,4 +1,4 @@
-"""Running totals: the flows of each status and those ever stored, the last incident id and revision.
+"""Running totals: flows by status and ever stored, renewals of features, the last incident id and revision.
 
 Whatever adds, certifies, skips or deletes flows adjusts them, so `status` never has to count.
 """

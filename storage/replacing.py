@@ -46,7 +46,7 @@ def renew(db: Connection, packed: PackedFlows) -> None:
     rows = packed.rows.select(*_RENEWED, this="flow_id").to_dicts()
     db.execute(this.values(layout_id=layout_id(db, packed.layout)), rows)
     queue.add(db, packed.rows)
-    counters.add(db, {"pending": len(rows)})
+    counters.add(db, {"pending": len(rows), "renewals": 1})
 
 
 def bequeath(db: Connection, lost: pl.DataFrame) -> None:

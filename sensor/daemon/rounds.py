@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sensor import models
 from sensor.certifying import Backlog, Work, judge
 from sensor.models import ChosenModel
-from storage import certificates, flows, overload, queue
+from storage import flows, overload, queue
 from storage.store import Store
 
 _BATCH_S = 1.0  # A new alert waits about this long for the batch in hand.
@@ -70,7 +70,5 @@ class Rounds:
     def _first_evidence(self, model_id: str) -> Work | None:
         with self._store.read() as db:
             if flow_ids := overload.first_evidence(db, model_id, _EVIDENCE):
-                return Work(
-                    flows.features(db, flow_ids), certificates.classified_by_others(db, model_id, flow_ids)
-                )
+                return Work.read(db, model_id, flow_ids)
         return None

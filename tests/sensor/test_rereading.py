@@ -11,6 +11,8 @@ import pytest
 from certifier.folder import ModelSpec
 from certifier.model import Model
 from sensor import readings
+from sensor.certifying import Backlog, judge
+from storage import queue
 from storage.store import Store
 from tests.sensor.factories import RuleClassifier, assert_consistent, rule_model, sql
 
@@ -98,6 +100,17 @@ def test_a_grown_capture_takes_the_place_of_what_it_was_and_keeps_its_triage(flo
     assert len(read("SELECT flow_id FROM flow_actions JOIN flows USING (flow_id)", db)) == 7
     flowcert("undo", "--db", db)
     assert read(states, db) == [("escalated", heir)]
+
+
+def test_a_certificate_of_features_that_have_been_replaced_meanwhile_is_not_stored(flowcert):
+    flowcert("ingest", write("a.pcap", until=300), "--no-certify")
+    with Store.open("flowcert.db") as store:
+        model = rule_model()
+        backlog = Backlog(store, model.settings, model.spec.id, queue.OTHERS)
+        late = judge(model.certifier, backlog.claim(1000))
+        flowcert("ingest", write("a.pcap"), "--no-certify")
+        assert backlog.record(late) == 0
+        assert backlog.work_off(model.certifier) > 0
 
 
 @pytest.mark.parametrize(

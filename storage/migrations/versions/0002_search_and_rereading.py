@@ -14,6 +14,7 @@ SPELLINGS = {
 SCRIPT = """
 ALTER TABLE flows ADD COLUMN block INTEGER NOT NULL DEFAULT 0;
 INSERT INTO counters SELECT 'stored', count(*) FROM flows;
+INSERT INTO counters VALUES ('renewals', 0);
 CREATE INDEX flows_by_source ON flows (block, src_key);
 CREATE INDEX flows_by_target ON flows (block, dst_key);
 CREATE INDEX flows_by_source_port ON flows (block, src_port);
