@@ -8,12 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from extractors.captures.outline import Outline, read_outline
+from extractors.captures.outline import Outline
 from extractors.packets.heads import WIDTH
 from extractors.packets.packet import ACK, ICMP, ICMP6, TCP, UDP
 from extractors.selection import Selection
-
-MOST_PACKETS = 1_000_000
 
 _UNREACHABLE = {ICMP: 3, ICMP6: 1}
 _LONGEST_PACKET = 65_000
@@ -48,9 +46,9 @@ class Traffic:
     headers: NDArray[np.uint8]
 
     @classmethod
-    def read(cls, path: Path, attacks: pl.DataFrame) -> Self:
+    def of(cls, path: Path, outline: Outline, attacks: pl.DataFrame) -> Self:
         """`flow` is a row of `attacks`. An ICMP error belongs to the flow that it quotes."""
-        packets, headers = read_outline(path, MOST_PACKETS)
+        packets, headers = outline
         owners = Selection(attacks).find(path).select("number", "flow", sent=~pl.col("reply"))
         packets = packets.with_row_index("row").join(owners, on="number", how="left", maintain_order="left")
         packets = packets.with_columns(_quotes(packets, headers))

@@ -14,8 +14,10 @@ from certifier.flows import FlowCertifier
 from certifier.folder import NORMAL
 from certifier.model import Model
 from certifier.shares import Share
+from extractors.captures.outline import read_outline
 from extractors.extraction import Extraction
 
+MOST_PACKETS = 1_000_000
 INSIDE, BEYOND, OUTSIDE = PLACES = ("inside", "beyond", "outside")
 
 _MOVES = ("pad", "level", "delay", "add", "slow")
@@ -46,6 +48,7 @@ class Attack:
 
     def run(self, capture: Path, on_edit: Callable[[], None] = lambda: None) -> pl.DataFrame:
         """The trials of a sample of a capture's certified alerts: edit, place, was and label."""
+        outline = read_outline(capture, MOST_PACKETS)  # first, so that too large a capture is refused at once
         flows = self._extract(capture)
         attacks = flows.filter(self._model.predict(flows) != NORMAL)
         sample = attacks.with_row_index("flow").sample(
@@ -57,7 +60,7 @@ class Attack:
         )
         if alerts.is_empty():
             return _TRIAL.to_frame()
-        traffic, trials = Traffic.read(capture, attacks), []
+        traffic, trials = Traffic.of(capture, outline, attacks), []
         with tempfile.TemporaryDirectory() as scratch:
 
             def attempt(name: str, edit: Edit) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sensor.cli.options import DeviceOption, ModelOption, ReportFormat, ReportOption
-from sensor.cli.output import print_json, print_whole, remark, stdout, table
+from sensor.cli.output import print_json, print_whole, remark, say, table
 from sensor.cli.progress import progress_bar
 from sensor.errors import SensorError
 from sensor.settings import load_settings
@@ -51,7 +51,8 @@ def attack(
         print_json([{"model_id": chosen.spec.id, **shares.pop("all"), "by_edit": shares}])
         return
     print_whole(table(_HEADERS, ([edit, *map(str, row.values())] for edit, row in edits.items())))
-    stdout.print(
-        f"\nInside the range, a verdict changes only if one of two certificates is wrong, which α allows in "
+    say()
+    say(
+        f"Inside the range, a verdict changes only if one of two certificates is wrong, which α allows in "
         f"{2 * settings.alpha:.1%} of trials. Elsewhere nothing is promised. To evade is to be Normal."
     )

@@ -7,6 +7,8 @@ from certifier.attack.edits import Edit, Traffic
 from certifier.attack.search import Attack, summarise
 from certifier.model import Model
 from certifier.wire import wire_threat
+from extractors.captures.outline import read_outline
+from extractors.errors import ExtractionError
 from extractors.extraction import Extraction
 from sensor.cli.ingest import DEMO_CAPTURE
 from tests.certifier.traffic import SCANNER, browsing, default_model, save, scan, udp_scan
@@ -19,7 +21,9 @@ def extracted(path):
 
 def before_and_after(packets, edit, folder):
     before = extracted(save(folder / "plain.pcap", packets))
-    traffic = Traffic.read(folder / "plain.pcap", before.filter(src_ip=SCANNER))
+    traffic = Traffic.of(
+        folder / "plain.pcap", read_outline(folder / "plain.pcap", 10_000), before.filter(src_ip=SCANNER)
+    )
     traffic.write(edit, np.random.default_rng(0), folder / "edited.pcap")
     return before, extracted(folder / "edited.pcap")
 
@@ -82,3 +86,10 @@ def test_a_radius_that_claims_too_much_would_be_caught(boast, is_caught, monkeyp
     shares = summarise(trials)
     assert (shares["inside_changed"].hits > 0) == is_caught
     assert shares["inside_changed"].hits + shares["beyond_evaded"].hits > 0
+
+
+def test_too_large_a_capture_is_refused_before_it_is_extracted(monkeypatch):
+    monkeypatch.setattr("certifier.attack.search.MOST_PACKETS", 100)
+    monkeypatch.delattr("certifier.attack.search.Extraction")
+    with pytest.raises(ExtractionError, match="more than 100 packets"):
+        Attack(default_model()).run(DEMO_CAPTURE)
