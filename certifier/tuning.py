@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +45,15 @@ def check_tunable(spec: ModelSpec) -> None:
     """Only such a model has adapters to go on training, and a rehearsal set."""
     if (spec.classifier, spec.threat.name) != ("packed", "wire"):
         raise CertifierError(f"only a `packed` model under `wire` can be tuned, and {spec.id} is not one")
+
+
+def sample_of(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """As many flows as tuning can use, drawn evenly from any number, which are never all in memory."""
+    random, kept = np.random.default_rng(0), list[pl.DataFrame]()
+    for batch in batches:
+        drawn = pl.concat([*kept, batch.with_columns(draw=random.random(len(batch)))])
+        kept = [drawn.bottom_k(round(_MOST_LEARNED / (1 - _HELD_OUT)), by="draw")]
+    return kept[0].sort("draw").drop("draw")
 
 
 def tune(

@@ -62,11 +62,10 @@ def tune(
         parts.append(labelled)
     if not parts:
         raise SensorError("that store has no flow that is marked false or escalated")
-    steps = steps or tuning.STEPS
+    site, steps = pl.concat(parts, how="vertical_relaxed"), steps or tuning.STEPS
     with progress_bar("Tuning", steps) as advance:
         spec, changes = tuning.tune(
-            *(chosen.model, chosen.folder, pl.concat(parts, how="vertical_relaxed"), output),
-            *(steps, seed or 0, lambda done, _: advance(done)),
+            chosen.model, chosen.folder, site, output, steps, seed or 0, lambda done, _: advance(done)
         )
     if form is ReportFormat.JSON:
         figures = [{"figure": name, "before": a.to_json(), "after": b.to_json()} for name, a, b in changes]
@@ -80,11 +79,12 @@ def _normal(captures: list[Path], spec: "ModelSpec") -> "pl.DataFrame":
     import polars as pl
 
     from certifier.folder import NORMAL
+    from certifier.tuning import sample_of
     from extractors.extraction import Extraction
 
     extraction = Extraction(captures, spec.profile)
     with progress_bar("Extracting", extraction.total_bytes, in_bytes=True) as extraction.on_progress:
-        flows = pl.concat(batch.select(*spec.threat.inputs, "first_seen") for batch in extraction)
+        flows = sample_of(batch.select(*spec.threat.inputs, "first_seen") for batch in extraction)
     for note in extraction.report.notes():
         remark(note)
     return flows.with_columns(truth=pl.lit(NORMAL))
