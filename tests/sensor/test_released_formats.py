@@ -31,7 +31,8 @@ def test_a_released_store_opens_whole(release, flowcert):
 
 
 def test_a_released_model_gives_the_certificates_that_it_gave(release, flowcert):
-    verified = flowcert("verify", "--model", release / "model")
+    model = max(each / "model" for each in RELEASED if each <= release and (each / "model").is_dir())
+    verified = flowcert("verify", "--model", model)
     assert verified.code == 0, verified.out + verified.err
     assert "43" in verified.out + verified.err
 
