@@ -57,7 +57,7 @@ def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), generate
 
 
-prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
+prefetch = cast(Callable[[Any, int], None], intrinsic(_prefetch))
 
 
 @cache
