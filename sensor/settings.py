@@ -33,6 +33,7 @@ PRIVATE_NETWORKS = tuple(
         *("fc00::/7", "fe80::/10", "::1/128"),
     )
 )
+_LARGEST_CONFIG = 1 << 20
 ANALYST_NAME = r"^\w[\w.@$\\ -]{0,63}$"
 
 
@@ -137,7 +138,10 @@ def _read_config() -> dict[str, Any]:
     if not named and not DEFAULT_CONFIG.exists():
         return {}
     path = Path(named or DEFAULT_CONFIG)
+    with path.open("rb") as file:
+        if len(written := file.read(_LARGEST_CONFIG + 1)) > _LARGEST_CONFIG:
+            raise SensorError(f"{path} is over 1 MiB, which is too large for a file of settings")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(written.decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise SensorError(f"{path} is not valid TOML: {error}") from None

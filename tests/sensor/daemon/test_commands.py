@@ -136,6 +136,10 @@ def test_the_check_names_every_fault(flowcert, tmp_path):
         assert cause in line
 
 
+def test_a_settings_file_of_any_size_is_refused_unread(flowcert):
+    flowcert("--config", "/dev/zero", "run").assert_one_line("too large for a file of settings")
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
