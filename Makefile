@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
+# Modules are compiled as they are first imported. Were that not kept, every process would do it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: bench demo test lint install
 
 demo: $(INSTALLED)
