@@ -16,7 +16,7 @@ FLOWCERT = str(Path(sys.executable).with_name("flowcert"))
 NFSTREAM = """
 import sys
 from nfstream import NFStreamer
-for _ in NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0, n_meters=int(sys.argv[2])):
+for _ in NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0):
     pass
 """
 PROFILES = ("sensor", "rtiot2022", "cic2018")
@@ -44,9 +44,8 @@ def seconds(capture: Path, profile: str = "sensor", suffix: str = ".parquet") ->
 
 
 def compare(name: str, capture: Path) -> None:
-    """NFStream runs without a plugin, dissection or output, with one meter and with one for each core."""
-    meters = {1, len(os.sched_getaffinity(0))}
-    theirs = min(run(sys.executable, "-c", NFSTREAM, capture, str(n))[0] for n in meters)
+    """NFStream runs without a plugin, dissection or output, on as many cores as it chooses."""
+    theirs = run(sys.executable, "-c", NFSTREAM, capture)[0]
     ours = [seconds(capture, profile) for profile in PROFILES]
     cells = [name, f"{theirs:.1f} s", *(f"{each:.2f} s ({theirs / each:.1f}×)" for each in ours)]
     print(f"| {' | '.join(cells)} |", flush=True)
@@ -89,6 +88,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         capture = Path(folder, "traffic.pcap")
         os.environ["NUMBA_CACHE_DIR"] = folder
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each run would compile the sources too.
         write(capture, conversations(6, 1))
         first = extract(capture)[0]
         print(f"Six packets: {first:.1f} s the first time, and then {seconds(capture):.2f} s")
@@ -109,7 +109,7 @@ def main() -> None:
         print(f"Memory on the last: {extract(capture)[1]:.0f} MB")
         taken, peak = extract(write(capture, conversations(PACKETS, FLOWS), times=10))
         print(f"Ten times as long: {taken:.1f} s, {peak:.0f} MB")
-        write(capture, flood(1_500_000))
+        write(capture, flood(1_200_000))
         for profile in PROFILES[:2]:
             print(f"A flood that fills every table, {profile}: {extract(capture, profile)[1]:.0f} MB")
 
