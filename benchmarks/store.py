@@ -139,7 +139,7 @@ def compare(small: Store, large: Store, chosen: ChosenModel) -> list[list[object
 
 
 def main(small: int = 100_000, large: int = 10_000_000) -> None:
-    """The large stores take about 7 GB each, one after the other."""
+    """The large stores take about 8 GB each, one after the other."""
     chosen = ChosenModel.of(load_settings())
     for name in ("SQLite", "PostgreSQL"):
         with ExitStack() as stack:
