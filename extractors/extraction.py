@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
+from itertools import accumulate
 from os import PathLike
 from threading import Event
 
@@ -87,6 +88,7 @@ class Extraction:
             if self._meter.backlog >= BATCH_FLOWS:
                 yield from filter(len, self._meter.harvest().in_parts(BATCH_FLOWS))
         self.report.add_unmetered(Counter({_REPEATED: merge.repeated}))
+        self.report.overlapping_files = _overlapping(self.inputs)
         for source in self.inputs:
             self._report_on(source)
         self._meter.finish()
@@ -112,3 +114,9 @@ class Extraction:
                 f"{source.name} {source.problem}. The whole frames before that are kept."
             )
         self.report.problems += [f"{source.name} {remark}." for remark in source.remarks]
+
+
+def _overlapping(inputs: list[Input]) -> int:
+    spans = sorted((each.first_seen, each.last_seen) for each in inputs if each.first_seen and each.last_seen)
+    reached = accumulate((last for _, last in spans), max)
+    return sum(first < last for (first, _), last in zip(spans[1:], reached, strict=False))

@@ -12,6 +12,7 @@ class Report:
     flows: int = 0
     skipped: Counter[str] = field(default_factory=Counter)  # Frames, by reason.
     unsupported_links: list[int] = field(default_factory=list)
+    overlapping_files: int = 0  # That began before an earlier one had ended.
     stray_times: int = 0
     late_packets: int = 0
     clock_jumps: int = 0
@@ -50,6 +51,7 @@ class Report:
             notes.append(f"Passed over {_counted(len(others), 'file')} with no readable capture: {names}.")
         for count, noun, sentence in (
             (self.lone_packets, "one-packet flow", "Dropped {}, as CICFlowMeter does."),
+            (self.overlapping_files, "capture", "{} overlapped an earlier one, and all were merged by time."),
             (self.stray_times, "frame", "Gave {} with a stray time that of the frame before."),
             (self.late_packets, "packet", "{} came out of time order."),
             (self.clock_jumps, "time", "The clock jumped back {}."),

@@ -40,7 +40,9 @@ def rows(extraction):
 def test_a_file_for_each_direction(read, profile):
     forward = RECORDS["src"] < RECORDS["dst"]
     expected = rows(read(RECORDS, profile=profile))
-    assert rows(read(RECORDS[~forward], RECORDS[forward], profile=profile)).equals(expected)
+    extraction = read(RECORDS[~forward], RECORDS[forward], profile=profile)
+    assert rows(extraction).equals(expected)
+    assert "1 capture overlapped an earlier one, and all were merged by time." in extraction.report.notes()
 
 
 @pytest.mark.parametrize("profile", ["sensor", "rtiot2022"])
