@@ -138,8 +138,8 @@ def compare(small: Store, large: Store, chosen: ChosenModel) -> list[list[object
     return [*rows, ["bytes a flow", *(round(state["bytes"] / state["flows"]) for state in states), None]]
 
 
-def main(small: int = 100_000, large: int = 10_000_000) -> None:
-    """The large stores take about 8 GB each, one after the other."""
+def main(small: int = 100_000, large: int = 1_000_000) -> None:
+    """The large stores take about 1 GB each, one after the other."""
     chosen = ChosenModel.of(load_settings())
     for name in ("SQLite", "PostgreSQL"):
         with ExitStack() as stack:
