@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from extractors.captures.pool import EVERYTHING, Ints, Pool, Run
+from extractors.captures.pool import EVERYTHING, MOST_HELD_BYTES, Ints, Pool, Run
 from extractors.compiled import Record, kernel
 from extractors.frames import Frames
 from extractors.words import Bytes, Records, be32, mix
@@ -28,13 +28,13 @@ class Merge:
     def __iter__(self) -> Iterator[tuple[Frames, Ints]]:
         held = 0
         while self._fronts:
-            stalled = self._read_earliest()
+            self._read_earliest()
             if self._pool.size >= _LEAST_BYTES + 3 * held // 2 or not self._fronts:
-                yield self._once(*self._pool.release(self._settled(stalled)))
+                yield self._once(*self._pool.release(self._settled()))
                 held = self._pool.size
 
-    def _read_earliest(self) -> bool:
-        """Read on in the stream that is furthest behind, and say whether its time stood still."""
+    def _read_earliest(self) -> None:
+        """Read on in the stream that is furthest behind."""
         reached, origin = self._fronts[0]
         frames = next(self._streams[origin], None)
         if frames is None:
@@ -44,22 +44,20 @@ class Merge:
             keys = np.maximum(frames.records["time_us"], reached)
             self._pool.add(Run(*frames, np.maximum.accumulate(keys, out=keys), origin))
             heapq.heapreplace(self._fronts, (int(keys[-1]), origin))
-            return bool(keys[-1] == reached)
-        return False
 
-    def _settled(self, stalled: bool) -> int:
-        """Frames before this time have met all their copies. It moves on even where time stands still."""
+    def _settled(self) -> int:
+        """Frames before this time have met all their copies, or cannot be held any longer."""
         if not self._fronts:
             return EVERYTHING
         (front, origin), *others = self._fronts[:3]
         is_shared = any(reached == front for reached, _ in others) or any(
             run.origin != origin and run.keys[-1] >= front for run in self._pool.runs
         )
-        return front if is_shared and not stalled else front + 1
+        return front if is_shared and self._pool.size < MOST_HELD_BYTES else front + 1
 
     def _once(self, frames: Frames, origins: Ints) -> tuple[Frames, Ints]:
         times, borders = frames.records["time_us"], np.flatnonzero(origins[1:] != origins[:-1])
-        if not len(borders) or (times[borders] < times[borders + 1]).all():
+        if not len(borders) or ((steps := np.diff(times)).min() >= 0 and steps[borders].all()):
             return frames, origins
         digests = np.empty(len(origins), np.int64)
         _digest(frames.data, frames.records, digests)

@@ -10,6 +10,7 @@ from extractors.words import Bytes, Records
 
 Ints = NDArray[np.int64]
 EVERYTHING = np.iinfo(np.int64).max
+MOST_HELD_BYTES = 1 << 27
 
 
 class Run(NamedTuple):

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from extractors.captures.inputs import Input
-from extractors.captures.pool import EVERYTHING, Pool, Run
+from extractors.captures.pool import EVERYTHING, MOST_HELD_BYTES, Pool, Run
 from extractors.frames import MOST_DISORDER_US, Frames
 
 _STRAY_US = 3600 * 1_000_000
-_MOST_HELD_BYTES = 1 << 27
 
 
 def without_strays(batches: Iterator[Frames], source: Input) -> Iterator[Frames]:
@@ -57,7 +56,7 @@ def in_order(batches: Iterator[Frames], source: Input) -> Iterator[Frames]:
         keys = clock + np.where(steps < -MOST_DISORDER_US, leap, np.minimum(steps, leap)).cumsum()
         clock, order = int(keys[-1]), keys.argsort(kind="stable")
         pool.add(Run(data, np.take(records, order), keys[order], 0))
-        oldest = int(pool.runs[0].keys[-1]) + 1 if pool.size > _MOST_HELD_BYTES else -EVERYTHING
+        oldest = int(pool.runs[0].keys[-1]) + 1 if pool.size > MOST_HELD_BYTES else -EVERYTHING
         yield pool.release(max(clock - MOST_DISORDER_US, oldest))[0]
     if pool.runs:
         yield pool.release(EVERYTHING)[0]

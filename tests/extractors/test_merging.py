@@ -64,6 +64,13 @@ def test_a_frame_in_several_files_counts_once(read, files, profile):
     assert f"Skipped {repeated:,} frames: in another of the captures too." in extraction.report.notes()
 
 
+def test_a_copy_counts_once_after_the_clock_has_jumped_back(read):
+    jumping = np.concatenate([RECORDS[35_000:], RECORDS[:35_000]], dtype=RECORDS.dtype)
+    jumping["seconds"][5000:] -= 3000
+    expected = rows(read(jumping))
+    assert rows(read(jumping, jumping)).equals(expected)
+
+
 def test_frames_of_one_moment_are_not_taken_for_copies(read):
     one, other = frames([(0, udp()), (0, udp())])
     flows = table(read(pcap([one, one]), pcap([one, other]), keep_duplicates=True))
@@ -109,7 +116,7 @@ def test_interfaces_that_were_written_in_turns(read, monkeypatch, engine, chunk)
 
 def test_sorting_interfaces_holds_a_bounded_amount(read, monkeypatch):
     monkeypatch.setattr(native, "CHUNK", 1000)
-    monkeypatch.setattr(timing, "_MOST_HELD_BYTES", 5000)
+    monkeypatch.setattr(timing, "MOST_HELD_BYTES", 5000)
     (source,) = read(pcapng(frames([(0, udp())], link_type=101) + frames([(0, udp())]) * 900)).inputs
     sizes = [len(batch.records) for batch in timing.in_order(native.read(source), source)]
     assert sum(sizes) == 901 and max(sizes) < 100
