@@ -21,7 +21,7 @@ from storage.store import Store
 from tests.certifier.traffic import corpus_in, save, scan
 from tests.sensor.factories import sql
 
-RELEASED = Path(__file__).with_name("released") / "0.1"
+RELEASED = Path(__file__).with_name("released") / "format-0001"
 # What each command needs besides its store and its model.
 ARGUMENTS = {
     "analysts add": "ann",
