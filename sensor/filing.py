@@ -18,7 +18,7 @@ from sensor.incidents import (
     group_alerts,
 )
 from sensor.severity import severity
-from storage import alerts, counters, incidents, mute_rules, retention, tallies
+from storage import alerts, counters, incidents, mute_rules, replacing, retention, tallies
 
 # The slowest campaign that can open an incident takes this long to do so.
 _REACH = LEAST_EVIDENCE * IDLE_GAP
@@ -48,6 +48,12 @@ def remove_flows(db: Connection, flow_ids: Collection[str]) -> None:
     if flow_ids:
         file_alerts(db, retention.strip_verdicts(db, flow_ids))
         retention.erase(db, flow_ids)
+
+
+def replace_flows(db: Connection, lost: pl.DataFrame) -> None:
+    """Delete each `flow_id`, and leave its triage and comments to its `heir`."""
+    replacing.bequeath(db, lost)
+    remove_flows(db, lost["flow_id"].to_list())
 
 
 def _carry_over(due: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:

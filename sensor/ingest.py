@@ -1,6 +1,7 @@
 """Puts the flows of some captures into the store. Run again after any interruption, it adds the rest."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -130,7 +131,8 @@ def _streams(files: Mapping[int, Any]) -> dict[int, Period]:
 
 def _has_left(place: Path, source: Input) -> bool:
     """Whether a capture is no longer where it was. Rotation may have put another in its place."""
-    return not place.is_file() or place.stat().st_size != source.size
+    is_gone = not os.path.isfile(place)  # noqa: PTH113 (It may be in another user's home.)
+    return is_gone or place.stat().st_size != source.size
 
 
 def _identity(chosen: ChosenModel, source: Input) -> captures.Identity:

@@ -4,8 +4,9 @@ A capture that has grown, or a file that is read with its neighbours, gives othe
 A flow is given up only where the other reading's flows of its conversation account for all of it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import polars as pl
@@ -15,7 +16,10 @@ from extractors.profiles.context import LOOK_AHEAD_S
 
 # How long a connection's direction is remembered. No feature looks further back.
 REACH = timedelta(hours=3)
+_SEAM = timedelta(seconds=1)  # A shorter pause between two files is taken for a rotation.
 _SIZES = ("up_packets", "down_packets", "up_bytes", "down_bytes")
+
+_PERIOD = dict.fromkeys(("since", "until"), pl.Datetime("us", "UTC"))
 
 
 class Period(NamedTuple):
@@ -23,17 +27,28 @@ class Period(NamedTuple):
     until: datetime
 
 
-def streams(periods: Iterable[Period]) -> dict[Period, Period]:
+def streams(periods: Iterable[Period], pause: timedelta = REACH) -> dict[Period, Period]:
     """For the period of each file, that of all the files which follow on from one another with it."""
     runs: list[tuple[Period, list[Period]]] = []
     for each in sorted(periods):
-        if runs and each.since <= runs[-1][0].until + REACH:
+        if runs and each.since <= runs[-1][0].until + pause:
             whole, members = runs[-1]
             runs[-1] = Period(whole.since, max(whole.until, each.until)), members
         else:
             runs.append((each, []))
         runs[-1][1].append(each)
     return {each: whole for whole, members in runs for each in members}
+
+
+def spans_a_gap(own: Collection[Period], theirs: Collection[Period]) -> pl.Expr:
+    """Whether a flow runs through a time that its own reading's files show, and that the other's skip."""
+    stretches = sorted(set(streams(theirs, _SEAM).values()))
+    gaps = pl.DataFrame(
+        [(one.until, other.since) for one, other in pairwise(stretches)], _PERIOD, orient="row"
+    )
+    shown = pl.DataFrame(sorted(set(streams(own, timedelta(0)).values())), _PERIOD, orient="row")
+    gaps = gaps.filter(_overlaps("since", "until", shown))
+    return _overlaps("first_seen", "last_seen", gaps)
 
 
 def outline(flows: pl.DataFrame, *kept: str) -> pl.DataFrame:
@@ -77,6 +92,7 @@ def losers(new: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
     """The `flow_id` of each outline that must go, and the `heir` that holds its first packet.
 
     A conversation goes to the side that alone has all of it. Otherwise an old flow yields if it is `outdone`.
+    No flow yields that `spans_a_gap` in the other side's files.
     """
     new = new.join(old, on="conversation", how="semi")
     new_has_more, old_has_more = (
@@ -116,13 +132,19 @@ def _covered(flows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
         ends="reach",
         **{f"{name}_after": total for name, total in totals.items()},
     )
-    flows = _nearest(flows, "first_seen", earliest, "reach", "forward")
+    flows = _nearest(flows.filter(~pl.col("spans_a_gap")), "first_seen", earliest, "reach", "forward")
     flows = _nearest(flows, "last_seen", latest, "latest", "backward")
     return flows.filter(
         pl.col("begins") <= pl.col("first_seen"),
         pl.col("ends") >= pl.col("last_seen"),
         *(pl.col(f"{name}_after") - pl.col(f"{name}_before") >= pl.col(name) for name in _SIZES),
     ).select("flow_id", "heir")
+
+
+def _overlaps(start: str, end: str, periods: pl.DataFrame) -> pl.Expr:
+    """Whether the time between two columns reaches into one of some periods, which are in order and apart."""
+    begun = pl.lit(periods["since"]).search_sorted(pl.col(end), "left")
+    return begun > pl.lit(periods["until"]).search_sorted(pl.col(start), "right")
 
 
 def _nearest(

@@ -1,14 +1,14 @@
 """Reconciles an ingest with the earlier ones that read some of the same packets."""
 
+import os
 from collections.abc import Mapping
 from datetime import timedelta
-from pathlib import Path
 
 import polars as pl
 
 from extractors.captures.inputs import Input
 from sensor import readings
-from sensor.filing import file_alerts, remove_flows
+from sensor.filing import file_alerts, replace_flows
 from sensor.intake import FLOWS_A_TRANSACTION, Intake
 from sensor.readings import Period
 from storage import captures, flows, replacing, retention
@@ -56,18 +56,29 @@ class Rereading:
             return 0, 0
         new = pl.concat(self._outlines)
         old = self._rated(self._rivals(new), "capture_id", streams)
-        lost = readings.losers(new, old)
-        for part in lost.iter_slices(FLOWS_A_TRANSACTION):
-            with self._store.write() as db:
-                replacing.bequeath(db, part)
-                retention.keep(db, part["heir"].to_list())
-                remove_flows(db, part["flow_id"].to_list())
+        own = [Period(each.first_seen, each.last_seen) for each in inputs.values() if each.first_seen]
+        met = self._earlier.filter(pl.col("capture_id").is_in(self._met))
+        theirs = [Period(*row) for row in met.select("first_seen", "last_seen").drop_nulls().iter_rows()]
+        lost = readings.losers(
+            new.with_columns(spans_a_gap=readings.spans_a_gap(own, theirs)),
+            old.with_columns(spans_a_gap=readings.spans_a_gap(theirs, own)),
+        )
+        lost = pl.concat([lost.clear(), *map(self._give_up, lost.iter_slices(FLOWS_A_TRANSACTION))])
         standing = new.join(lost, on="flow_id", how="anti")
         renewed = self._renew(standing, streams)
         heirs = old.join(lost, on="flow_id").select(flow_id="heir", was_in="capture_id")
         shared = [standing.drop_nulls("was_in"), heirs.join(standing.drop("was_in"), on="flow_id")]
         self._take_over(pl.concat(each.select("flow_id", "was_in", "capture_id") for each in shared), inputs)
         return len(heirs) + renewed, len(lost) - len(heirs)
+
+    def _give_up(self, lost: pl.DataFrame) -> pl.DataFrame:
+        """Remove and return those of the flows whose heir no other writer has removed meanwhile."""
+        with self._store.write() as db:
+            heirs = replacing.captures_of(db, lost["heir"].to_list())
+            lost = lost.join(heirs, left_on="heir", right_on="flow_id", how="semi")
+            retention.keep(db, lost["heir"].to_list())
+            replace_flows(db, lost)
+        return lost
 
     def _overlapping(self, batch: pl.DataFrame) -> list[int]:
         """The earlier captures whose flows may share packets with these. A period may be unknown."""
@@ -131,8 +142,8 @@ class Rereading:
             old, source = earlier.get(old_id), inputs[new_id]
             if not (old and source.is_file):
                 continue
-            path = Path(old["path"])
-            if source.frames > (old["packets"] or 0) or not path.is_file() or path.samefile(source.path):
+            is_gone = not os.path.isfile(old["path"])  # noqa: PTH113 (It may be in another user's home.)
+            if source.frames > (old["packets"] or 0) or is_gone or source.path.samefile(old["path"]):
                 for part in rows.iter_slices(FLOWS_A_TRANSACTION):
                     with self._store.write() as db:
                         replacing.move(db, part["flow_id"].to_list(), new_id)

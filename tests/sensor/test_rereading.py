@@ -12,7 +12,8 @@ from certifier.folder import ModelSpec
 from certifier.model import Model
 from sensor import readings
 from sensor.certifying import Backlog, judge
-from storage import queue
+from sensor.filing import remove_flows
+from storage import captures, queue
 from storage.store import Store
 from tests.sensor.factories import RuleClassifier, assert_consistent, rule_model, sql
 
@@ -149,6 +150,40 @@ def test_a_connection_that_outlasts_the_shared_file_loses_no_packet(flowcert):
     ingest(flowcert, files[:2], files[1:])
     [(packets,)] = read("SELECT sum(fwd_packets + bwd_packets) FROM flows")
     assert len(ALL_DAY) <= packets < len(ALL_DAY) + 120 / 11
+
+
+@pytest.mark.parametrize("commands", [["az", "m"], ["a", "z", "b"], ["az", "b"], ["b", "az"]], ids=" ".join)
+def test_a_reading_with_a_gap_does_not_displace_the_packets_in_that_gap(flowcert, commands):
+    steady = list(talk(7, 9999, [0.5 + 1.1 * i for i in range(700)]))
+    periods = {"a": (0, 345), "z": (385, 9999), "m": (0, 9999), "b": (300, 430)}
+    files = {name: write(f"{name}.pcap", *period, steady) for name, period in periods.items()}
+    ingest(flowcert, *([files[each] for each in command] for command in commands))
+    [(packets,)] = read("SELECT sum(fwd_packets + bwd_packets) FROM flows")
+    assert packets >= len(steady) if "b" in commands else packets == len(steady)
+
+
+def test_no_flow_yields_to_one_that_another_writer_has_removed_meanwhile(flowcert, monkeypatch):
+    def then_the_heirs_go(new, old, losers=readings.losers):
+        lost = losers(new, old)
+        with Store.open("flowcert.db") as store, store.write() as db:
+            remove_flows(db, lost["heir"].unique().to_list())
+        return lost
+
+    ingest(flowcert, [write("a.pcap")])
+    monkeypatch.setattr(readings, "losers", then_the_heirs_go)
+    stored = ingest(flowcert, [write("cut.pcap", until=300)])
+    cut = ingest(flowcert, ["cut.pcap"], db="fresh.db")
+    assert {flow[0] for flow in cut} <= {flow[0] for flow in stored}
+
+
+@pytest.mark.parametrize("name, pack", [("b.pcap", bytes), ("b.pcap.gz", gzip.compress)])
+def test_a_capture_in_a_place_that_cannot_be_looked_at_counts_as_gone(flowcert, tmp_path, name, pack):
+    ingest(flowcert, [write("a.pcap")])
+    with Store.open("flowcert.db") as store, store.write() as db:
+        captures.relocate(db, 1, "/" + "x" * 300)  # Like another user's home, but root cannot look either.
+    Path(name).write_bytes(pack(Path("a.pcap").read_bytes()))
+    ingest(flowcert, [name])
+    assert read("SELECT DISTINCT capture FROM verdicts") == [(str(tmp_path / name),)]
 
 
 def test_files_that_were_read_together_are_not_read_again(flowcert):
