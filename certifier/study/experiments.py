@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 from certifier.folder import ClassifierKind
@@ -53,9 +54,9 @@ _ISO_TRAINED = Training("isotropic")
 _CLEAN = Training("clean")
 
 
-def _headline(seeds: int) -> Rows:
+def _headline(seeds: int, wide: bool = True) -> Rows:
     def repeated(training: Training) -> list[Cell]:
-        return [Cell(replace(training, repeat=n), sigma=training.sigma, wide=True) for n in range(seeds)]
+        return [Cell(replace(training, repeat=n), sigma=training.sigma, wide=wide) for n in range(seeds)]
 
     return {
         "TA-RS, σ=0.25": repeated(Training()),
@@ -89,6 +90,11 @@ def _beside_ta_rs(rows: Rows) -> Callable[[int], Rows]:
 GRID = {
     "headline": Experiment(
         "Headline", "Certified accuracy over several seeds, on more flows than the paper takes.", _headline
+    ),
+    "protocol": Experiment(
+        "Headline under the paper's protocol",
+        "The same models, on as few flows of each class as the paper takes.",
+        partial(_headline, wide=False),
     ),
     "no-dc": Experiment(
         "A model that sees no DC feature",
