@@ -61,7 +61,8 @@ class Backlog:
         if not flow_ids:
             return None
         with self._store.read() as db:
-            return Work.read(db, self._model_id, flow_ids)
+            work = Work.read(db, self._model_id, flow_ids)
+        return work if len(work.flows) else None  # Another writer may have removed them since.
 
     def record(self, results: pl.DataFrame) -> int:
         """Store certificates with the alerts that follow from them. Returns how many were still wanted."""

@@ -58,8 +58,7 @@ class Rounds:
             and (urgent := self._first_evidence(chosen.spec.id))
         ):
             done = backlog.record(judge(certifier, urgent))
-        work = backlog.claim(limit)
-        if work is None or work.flows.is_empty():
+        if (work := backlog.claim(limit)) is None:
             return done
         began = time.monotonic()
         done += backlog.record(results := judge(certifier, work))

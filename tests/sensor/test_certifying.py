@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sensor.certifying import Backlog, judge
+from sensor.filing import remove_flows
 from sensor.models import adopt, queue_again, with_work
 from storage import flows as stored_flows
 from storage import queue
@@ -78,6 +79,17 @@ def test_leased_flows_go_to_no_one_else(store):
     assert (len(first), len(second), first & second) == (6, 4, set())
     assert backlog.claim(6) is None
     assert not backlog.is_done()
+
+
+def test_a_certifier_goes_on_when_the_flows_that_it_has_just_leased_are_removed(store, monkeypatch):
+    def claim_and_lose(db, *which, claim=queue.claim):
+        monkeypatch.undo()
+        remove_flows(db, flow_ids := claim(db, *which))
+        return flow_ids
+
+    add(store, flows(20))
+    monkeypatch.setattr(queue, "claim", claim_and_lose)
+    assert certify(store) == 4
 
 
 def test_a_certificate_that_comes_after_a_takeover_is_dropped(store):
