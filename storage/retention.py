@@ -49,13 +49,14 @@ def keep(db: Connection, flow_ids: Collection[str]) -> None:
     db.execute(update(flows).where(these, flows.c.collected_at.is_not(None)).values(collected_at=None))
 
 
-def cut_short(db: Connection, sensor: str, whole: pl.DataFrame) -> list[str]:
-    """The stored flows that began as one of these did, but are not it."""
+def cut_short(db: Connection, sensor: str, whole: pl.DataFrame) -> pl.DataFrame:
+    """The `flow_id` of each stored flow that began as one of these, its `heir`, did, but is not it."""
     since, until = whole.select(pl.min("first_seen"), until=pl.max("first_seen")).row(0)
     query = select(flows.c.flow_id, flows.c.community_id, flows.c.first_seen).filter_by(sensor=sensor)
     query = query.where(flows.c.first_seen.between(since, until), flows.c.collected_at + 0 > 0)
-    twins = bulk.read(db, query).join(whole, on=["community_id", "first_seen"], how="semi")
-    return twins.join(whole, on="flow_id", how="anti")["flow_id"].to_list()
+    start = ["community_id", "first_seen"]
+    twins = bulk.read(db, query).join(whole.select(*start, heir="flow_id").unique(start), on=start)
+    return twins.join(whole, on="flow_id", how="anti").select("flow_id", "heir")
 
 
 def drop_spent_incidents(db: Connection, flow_ids: Collection[str], least: int) -> None:

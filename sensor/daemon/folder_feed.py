@@ -17,7 +17,7 @@ from extractors.meter import FlowMeter
 from sensor.daemon.feed import ROUND_FLOWS, ROUND_S, moment
 from sensor.daemon.post import Post
 from sensor.errors import SensorError
-from sensor.filing import remove_flows
+from sensor.filing import replace_flows
 from sensor.settings import Settings
 from storage import captures, checkpoints, retention
 from storage.store import Store
@@ -73,7 +73,7 @@ class FolderFeed:
 
     def commit(self, db: Connection, stored: pl.DataFrame) -> None:
         if len(stored) and len(begun := stored.filter(pl.col("first_seen") <= moment(self._flushed_us))):
-            remove_flows(db, retention.cut_short(db, self._sensor, begun))
+            replace_flows(db, retention.cut_short(db, self._sensor, begun))
         for capture_id, place in self._read_since.items():
             captures.extend(db, capture_id, place.path, place.frames, moment(place.last_us))
         self._save_journal(db, self._watch.journal)
