@@ -73,9 +73,14 @@ def rules(db: Connection) -> list[Row]:
 
 
 def ids(in_force: bool | None = None) -> Select[Any]:
-    """A query for the ids of the rules that alerts may name: all, or those in force, or the expired."""
-    query = select(_RULES.rule_id).where(~_RULES.removed)
-    return query if in_force is None else query.where(_in_force() if in_force else ~_in_force())
+    """A query for the ids of the rules that alerts may name: all, or those in force, or the expired.
+
+    All includes the removed, whose alerts name them until `mutes.apply` is done.
+    """
+    query = select(_RULES.rule_id)
+    if in_force is None:
+        return query
+    return query.where(~_RULES.removed, _in_force() if in_force else ~_in_force())
 
 
 def covering(label: ColumnElement[str], *among: ColumnElement[bool]) -> ScalarSelect[Any]:

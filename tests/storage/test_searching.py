@@ -88,6 +88,16 @@ def test_a_mute_rule_covers_the_same_alerts_whether_or_not_they_are_listed(store
         assert muted_exactly("dst_port = 22")
 
 
+def test_the_many_alerts_of_a_removed_rule_pass_to_a_rule_for_their_class(store, monkeypatch):
+    monkeypatch.setattr(mutes, "_MOST_LISTED", 10)
+    add(store, flows(20))
+    with store.write() as db:
+        muting.add(db, "me", {"src": "10.0.0.9", "reason": "Has them"})
+        muting.add(db, "me", {"class": "Probe", "reason": "Covers them too"})
+        muting.remove(db, "me", 1)
+    assert sql(store, "SELECT DISTINCT muted_by FROM alerts") == [(2,)]
+
+
 def test_a_search_for_what_is_absent_takes_fewer_steps_than_there_are_flows(sqlite_db):
     absent = [
         Filter(networks=[ip_network("192.0.2.0/24")]),
