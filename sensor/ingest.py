@@ -124,7 +124,7 @@ def _worth_reading_again(stored: Sequence[tuple[Input, Any]]) -> set[int]:
 
 def _streams(files: Mapping[int, Any]) -> dict[int, Period]:
     """By capture id, the stream of each file that has packets."""
-    periods = {key: Period(each.first_seen, each.last_seen) for key, each in files.items() if each.first_seen}
+    periods = readings.periods_of(files)
     streams = readings.streams(periods.values())
     return {key: streams[period] for key, period in periods.items()}
 

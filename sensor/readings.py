@@ -4,10 +4,10 @@ A capture that has grown, or a file that is read with its neighbours, gives othe
 A flow is given up only where the other reading's flows of its conversation account for all of it.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -25,6 +25,11 @@ _PERIOD = dict.fromkeys(("since", "until"), pl.Datetime("us", "UTC"))
 class Period(NamedTuple):
     since: datetime
     until: datetime
+
+
+def periods_of(files: Mapping[int, Any]) -> dict[int, Period]:
+    """By capture id, the period of each file that has packets."""
+    return {key: Period(each.first_seen, each.last_seen) for key, each in files.items() if each.first_seen}
 
 
 def streams(periods: Iterable[Period], pause: timedelta = REACH) -> dict[Period, Period]:

@@ -56,7 +56,7 @@ class Rereading:
             return 0, 0
         new = pl.concat(self._outlines)
         old = self._rated(self._rivals(new), "capture_id", streams)
-        own = [Period(each.first_seen, each.last_seen) for each in inputs.values() if each.first_seen]
+        own = list(readings.periods_of(inputs).values())
         met = self._earlier.filter(pl.col("capture_id").is_in(self._met))
         theirs = [Period(*row) for row in met.select("first_seen", "last_seen").drop_nulls().iter_rows()]
         lost = readings.losers(
