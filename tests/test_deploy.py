@@ -77,3 +77,10 @@ def test_the_manual_has_every_setting_metric_and_signature():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     names = [*Settings.model_fields, *METRICS, *(str(number) for number, _ in SIGNATURES.values())]
     assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_the_admin_script_reads_secrets_as_text(tmp_path):
+    (tmp_path / "secrets.env").write_text("# A=no\nA='x $(false) &='\nB=p$w&=\n\nC=\"it's\"")
+    script = (DEPLOY / "systemd" / "flowcert-admin").read_text().partition('cd "$HOME"')[0]
+    script = script.replace("/etc/flowcert", str(tmp_path)) + "printenv A B C"
+    assert subprocess.check_output(["sh", "-c", script], text=True) == "x $(false) &=\np$w&=\nit's\n"
