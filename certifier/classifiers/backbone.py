@@ -8,8 +8,10 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from certifier.classifiers.recipe import LORA_ALPHA, LORA_RANK
+from certifier.classifiers.recipe import LORA_ALPHA, LORA_RANK, Recipe
 from certifier.errors import CertifierError
+
+_MOST_BFLOAT16_ERROR = 0.1
 
 
 def choose_device(name: str) -> torch.device:
@@ -41,6 +43,23 @@ def load_decoder(files: Path, with_head: bool = False) -> transformers.PreTraine
         raise CertifierError(f"the base model in {files} is a {decoder.config.model_type}, not a causal LM")
     decoder.requires_grad_(False)
     return decoder
+
+
+def trains_in_bfloat16(model: transformers.PreTrainedModel, recipe: Recipe) -> bool:
+    """`auto` takes it on CUDA, unless it garbles this backbone's states, as it does the small Pythias'."""
+    if recipe.precision != "auto":
+        return recipe.precision == "bfloat16"
+    return choose_device(recipe.device).type == "cuda" and _bfloat16_error(model) < _MOST_BFLOAT16_ERROR
+
+
+@torch.no_grad()
+def _bfloat16_error(model: transformers.PreTrainedModel) -> float:
+    """Against how much the states of a short sequence differ from each other."""
+    tokens = (torch.arange(64)[None] * 37 + 11) % model.get_input_embeddings().weight.shape[0]
+    exact = model.base_model(input_ids=tokens).last_hidden_state[0]
+    with torch.autocast("cpu", torch.bfloat16):
+        rough = model.base_model(input_ids=tokens).last_hidden_state[0]
+    return float((rough - exact).norm() / (exact - exact.mean(0)).norm())
 
 
 def add_adapters(

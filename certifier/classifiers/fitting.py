@@ -14,10 +14,9 @@ from certifier.classifiers.draws import Draws
 _WARM_UP = 0.05
 
 
-def fine_tune(network: nn.Module, model: transformers.PreTrainedModel, job: Job) -> None:
+def fine_tune(network: nn.Module, model: transformers.PreTrainedModel, job: Job, in_bfloat16: bool) -> None:
     """Train what is trainable in `network`, whose backbone is `model`. Those weights stay in float32."""
     recipe, device = job.recipe, backbone.choose_device(job.recipe.device)
-    in_bfloat16 = recipe.precision == "bfloat16" or (recipe.precision == "auto" and device.type == "cuda")
     for weight in model.parameters():
         if in_bfloat16 and not weight.requires_grad:
             weight.data = weight.data.bfloat16()

@@ -40,7 +40,7 @@ class Recipe:
     chat: bool = False  # `text` only: wrap the prompt in the backbone's chat template
     seed: int = 0
     device: str = "auto"
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto is bfloat16 on CUDA
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto is bfloat16 on CUDA, where it is safe
     gradient_checkpointing: bool = False
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ import safetensors.numpy
 import transformers
 
 from certifier import paper, training
-from certifier.classifiers import Recipe, checkpoint
+from certifier.classifiers import Recipe, backbone, base_files, checkpoint
 from certifier.classifiers.draws import Draws
 from certifier.classifiers.recipe import recipe_of
 from certifier.errors import CertifierError
@@ -86,6 +86,15 @@ def test_stored_copies_are_the_clean_flow_and_that_many_noisy_ones(stored, disti
     copies = np.concatenate([draws.batch(step, 50, 2).noisy for step in (1, 2)]).reshape(200, -1)
     assert len(np.unique(copies, axis=0)) == distinct
     assert np.isclose(copies, examples.points[:, threat.noise > 0]).all(axis=1).any() == (stored is not None)
+
+
+def test_bfloat16_is_chosen_only_for_a_backbone_that_survives_it(base, monkeypatch):
+    sturdy, pythia = (backbone.load_decoder(base_files.identify(name)[1]) for name in (base, Recipe.base))
+    assert not backbone.trains_in_bfloat16(sturdy, Recipe(device="cpu"))
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    assert backbone.trains_in_bfloat16(sturdy, Recipe())
+    assert not backbone.trains_in_bfloat16(pythia, Recipe())
+    assert backbone.trains_in_bfloat16(pythia, Recipe(precision="bfloat16"))
 
 
 def test_a_base_that_is_no_causal_lm_is_named(data, threat, tmp_path):

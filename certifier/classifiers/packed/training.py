@@ -36,6 +36,7 @@ def refit(spec: ModelSpec, folder: Path, job: Job) -> Fitted:
 
 
 def _train(network: PackedNetwork, job: Job) -> bytes:
-    network.eval().try_sharing()
-    fine_tune(network, network.decoder.model, job)
+    in_bfloat16 = backbone.trains_in_bfloat16(network.eval().decoder.model, job.recipe)
+    network.try_sharing()
+    fine_tune(network, network.decoder.model, job, in_bfloat16)
     return safetensors.torch.save(network.learned())
