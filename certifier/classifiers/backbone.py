@@ -55,7 +55,7 @@ def trains_in_bfloat16(model: transformers.PreTrainedModel, recipe: Recipe) -> b
 @torch.no_grad()
 def _bfloat16_error(model: transformers.PreTrainedModel) -> float:
     """Against how much the states of a short sequence differ from each other."""
-    tokens = (torch.arange(64)[None] * 37 + 11) % model.get_input_embeddings().weight.shape[0]
+    tokens = (torch.arange(64)[None] * 37 + 11) % model.config.get_text_config().vocab_size
     exact = model.base_model(input_ids=tokens).last_hidden_state[0]
     with torch.autocast("cpu", torch.bfloat16):
         rough = model.base_model(input_ids=tokens).last_hidden_state[0]

@@ -63,7 +63,8 @@ def _edges(values: Tensor) -> Tensor:
     distinct, counts = values.unique(return_counts=True)
     reach = counts.sqrt().cumsum(0)
     wanted = torch.linspace(0.001, 0.999, _BINS + 1) * reach[-1]
-    return distinct[torch.searchsorted(reach, wanted)]
+    edges: Tensor = distinct[torch.searchsorted(reach, wanted)]
+    return edges
 
 
 class PackedNetwork(nn.Module):
