@@ -29,7 +29,7 @@ BENCH_DATA ?= $(if $(FLOWCERT_CORPUS),$(FLOWCERT_CORPUS)/captures,lab/captures)
 
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	$(BIN)/python -m benchmarks.certification $(BENCH_DATA)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.certification $(BENCH_DATA)
 	$(BIN)/python -m benchmarks.commands $(BENCH_DATA)
 	$(BIN)/python -m benchmarks.extraction
 	$(BIN)/python -m benchmarks.ingest
