@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+import polars as pl
+
 from sensor import models
 from sensor.certifying import Backlog, Work, judge
 from sensor.models import ChosenModel
@@ -20,10 +22,11 @@ class Rounds:
         self._chosen = chosen
         self._loaded = {chosen.spec.id: chosen}
         self._limits: dict[tuple[str, int], int] = {}
+        self._unstored: tuple[Backlog, pl.DataFrame] | None = None
 
     def run(self, on_batch: Callable[[], None] = lambda: None) -> int:
         """Certify until no flow is free, and return how many were done. Each batch is the most urgent one."""
-        done = 0
+        done = self._record(*self._unstored) if self._unstored else 0
         while count := self._next_batch():
             done += count
             on_batch()
@@ -57,14 +60,21 @@ class Rounds:
             and backlog.size > limit
             and (urgent := self._first_evidence(chosen.spec.id))
         ):
-            done = backlog.record(judge(certifier, urgent))
+            done = self._record(backlog, judge(certifier, urgent))
         if (work := backlog.claim(limit)) is None:
             return done
         began = time.monotonic()
-        done += backlog.record(results := judge(certifier, work))
+        done += self._record(backlog, results := judge(certifier, work))
         fitting = len(results) * _BATCH_S / max(time.monotonic() - began, 1e-6)
         self._limits[key] = max(1, min(int(fitting), 4 * limit, _LARGEST_BATCH))
         return done
+
+    def _record(self, backlog: Backlog, results: pl.DataFrame) -> int:
+        """What the store refuses is kept for the next run, or its flows would wait out their lease."""
+        self._unstored = backlog, results
+        count = backlog.record(results)
+        self._unstored = None
+        return count
 
     def _first_evidence(self, model_id: str) -> Work | None:
         with self._store.read() as db:

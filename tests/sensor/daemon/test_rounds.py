@@ -3,6 +3,7 @@
 import time
 from datetime import UTC, datetime
 from threading import Event
+from unittest.mock import Mock
 
 import pytest
 from apscheduler.triggers.interval import IntervalTrigger
@@ -13,6 +14,7 @@ from sensor.errors import SensorError
 from sensor.models import adopt, queue_again
 from sensor.settings import Settings
 from storage import overload
+from storage.errors import StoreError
 from tests.sensor.factories import add, assert_consistent, certify, collected, flows, rule_model, sql
 
 PENDING = "SELECT predicted, count(*) FROM verdicts WHERE status = 'pending' GROUP BY 1"
@@ -40,6 +42,16 @@ def test_a_flood_does_not_delay_the_proof_of_a_later_incident(store):
     )
     assert [status for status, _ in seen[0]] == ["certified", "certified"]
     assert sum(certified for _, certified in seen[0]) < 100
+
+
+def test_a_batch_that_the_store_refused_does_not_wait_out_its_lease(store, monkeypatch):
+    add(store, collected(20, "normal"))
+    rounds = Rounds(store, rule_model())
+    with monkeypatch.context() as full_disk, pytest.raises(StoreError):
+        full_disk.setattr("storage.certificates.add", Mock(side_effect=StoreError("the disk is full")))
+        rounds.run()
+    assert rounds.run() == 20
+    assert_consistent(store)
 
 
 def test_flows_whose_model_is_gone_are_taken_over(store):
