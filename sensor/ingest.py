@@ -12,7 +12,6 @@ import polars as pl
 
 from certifier.data.layouts import capture_profile
 from extractors.captures.inputs import Input
-from extractors.engines.native import start_of
 from extractors.extraction import Extraction
 from sensor import readings
 from sensor.errors import SensorError
@@ -112,7 +111,7 @@ def ingest(store: Store, chosen: ChosenModel, extraction: Reader, result: Ingest
 def _worth_reading_again(stored: Sequence[tuple[Input, Any]]) -> set[int]:
     """The stored captures that lead up to a new one, or to one that has not been read with its neighbours."""
     known = {row.capture_id: row for _, row in stored if row and row.first_seen}
-    starts = [start_of(each.path) / 1e6 if each.is_file else 0 for each, row in stored if not row]
+    starts = [each.start_us / 1e6 for each, row in stored if not row]
     for capture_id, stream in _streams(known).items():
         row = known[capture_id]
         since, until = max(stream.since, row.first_seen - _NEAR), min(stream.until, row.last_seen + _NEAR)

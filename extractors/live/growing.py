@@ -24,7 +24,7 @@ class GrowingCapture:
         self._chunk_size = chunk_size
         self._parser = CaptureParser()
         self._batches: Iterator[Frames] | None = None
-        self._limit = self._unpacked = 0
+        self._limit = 0
         self._dry = False
         self._head = os.pread(self._file.fileno(), _HEAD, 0)
         self.position = 0  # In the file as stored.
@@ -42,7 +42,7 @@ class GrowingCapture:
 
     def ends_inside_a_frame(self) -> bool:
         """As far as it has been read."""
-        return self._unpacked > self._parser.offset and not self.problem
+        return self._parser.unparsed > 0 and not self.problem
 
     def read(self, limit: int) -> Frames:
         """The next frames within the file's first `limit` bytes. None are left there if it is empty."""
@@ -50,7 +50,7 @@ class GrowingCapture:
         if self._batches is None:
             if min(limit, self.size()) < _SMALLEST:
                 return _NONE
-            self._batches = self._parser.stream(self._pieces(), least=0)
+            self._batches = self._parser.stream(decompressed(self._chunks()), least=0)
         try:
             for frames in self._batches:
                 if len(frames.records) or self._dry:
@@ -63,11 +63,6 @@ class GrowingCapture:
             offset = self._parser.offset
             self.problem = f"is damaged at byte {offset:,}" if offset else "is not a pcap or pcapng capture"
         return _NONE
-
-    def _pieces(self) -> Iterator[bytes]:
-        for piece in decompressed(self._chunks()):
-            self._unpacked += len(piece)
-            yield piece
 
     def _chunks(self) -> Iterator[bytes]:
         while True:

@@ -55,9 +55,8 @@ def console(
             is_first = not analysts.everyone(snapshot)
         say(f"The console for {store.location.name} is at {server.url}")
         if is_first and "JOURNAL_STREAM" in os.environ and not sys.stdout.isatty():
-            say(
-                "No one can log in yet. For a token: flowcert analysts add NAME"
-            )  # A log is no place for one.
+            # A log is no place for a token.
+            say("No one can log in yet. For a token: flowcert analysts add NAME")
         elif is_first:
             with store.write() as writing:
                 token = admit(writing, me, me, renew=True)

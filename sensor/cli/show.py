@@ -106,10 +106,8 @@ def _verdict_facts(flow: Row) -> dict[str, object]:
     if proof := flow["certificate"]:
         votes = f"{proof['votes']:,} of {proof['samples']:,} at σ={proof['sigma']:g}"
         if flow["radius"]:
-            least, bound = (
-                "at least " if proof["early_stopped"] else "",
-                math.floor(proof["bound"] * 1000) / 1000,
-            )
+            least = "at least " if proof["early_stopped"] else ""
+            bound = math.floor(proof["bound"] * 1000) / 1000
             facts["Radius"] = f"{least}{listings.radius(flow)}, for a target of {flow['target']:.3f}"
             facts["Votes"] = (
                 f"{votes}, so the class has probability at least {bound:.3f} (α={proof['alpha']:g})"
